@@ -32,10 +32,16 @@ const (
 // The annotations of a webhook's Service, which package webhooks reads.
 const (
 	KeyTestCalls    = Prefix + "test-calls"
+	KeyCompare      = Prefix + "compare"
+	KeyAskEvery     = Prefix + "ask-every"
 	KeyReplaceAfter = Prefix + "replace-after"
+	KeyGate         = Prefix + "gate"
 	// CanaryPrefix is followed by the canary's name.
 	CanaryPrefix = "canary." + Prefix
 )
+
+// ServiceKeys has those annotations, but for the canaries.
+var ServiceKeys = []string{KeyCompare, KeyTestCalls, KeyAskEvery, KeyReplaceAfter, KeyGate}
 
 // IsOurs reports whether an annotation key is under one of the two prefixes.
 func IsOurs(key string) bool {

@@ -24,7 +24,7 @@ func UnknownKeys(pod *corev1.Pod) []string {
 	for key := range pod.Annotations {
 		switch {
 		case !IsOurs(key) || slices.Contains(knownKeys, key):
-		case key == KeyTestCalls || key == KeyReplaceAfter || strings.HasPrefix(key, CanaryPrefix):
+		case slices.Contains(ServiceKeys, key) || strings.HasPrefix(key, CanaryPrefix):
 			warnings = append(warnings, fmt.Sprintf("annotation %s is ignored; it works only on the webhook's Service", key))
 		case key == InjectLabel:
 			warnings = append(warnings, fmt.Sprintf("annotation %s is ignored; it works only as a label", key))

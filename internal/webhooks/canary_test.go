@@ -99,3 +99,14 @@ func TestSettings(t *testing.T) {
 		t.Errorf("%d canaries, and the last is %+v", len(got.Canaries), last)
 	}
 }
+
+func TestSwitchesAndThePaceAreReadAsTyped(t *testing.T) {
+	got := ParseSettings(map[string]string{KeyCompare: "TRUE\n", KeyGate: "false", KeyAskEvery: "2"})
+	if !*got.Compare || *got.Gate || got.AskEvery != 2*time.Second || got.TestCalls != nil || got.Warnings != nil {
+		t.Errorf("got %+v", got)
+	}
+	got = ParseSettings(map[string]string{KeyCompare: "yes", KeyAskEvery: "2ms"})
+	if got.Compare != nil || got.AskEvery != 0 || len(got.Warnings) != 2 || !strings.Contains(got.Warnings[0], "at least 1s") {
+		t.Errorf("got %+v", got)
+	}
+}

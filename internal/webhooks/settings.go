@@ -14,20 +14,28 @@ import (
 // The annotations of a Service.
 const (
 	KeyTestCalls    = gatedpod.KeyTestCalls
+	KeyCompare      = gatedpod.KeyCompare
+	KeyAskEvery     = gatedpod.KeyAskEvery
 	KeyReplaceAfter = gatedpod.KeyReplaceAfter
+	KeyGate         = gatedpod.KeyGate
 	CanaryPrefix    = gatedpod.CanaryPrefix
 )
 
 // MaxCanaries bounds the calls that one Service can ask for.
 const MaxCanaries = 16
 
+// MinAskEvery keeps a slip such as 2ms from flooding a webhook.
+const MinAskEvery = time.Second
+
 // maxQuotedBytes leaves room in a message for what is valid.
 const maxQuotedBytes = 120
 
 // Settings is what a Service's annotations ask for.
 type Settings struct {
-	// TestCalls is nil if the controller's flag decides.
-	TestCalls *bool
+	// TestCalls, Compare and Gate are nil if the controller's flag decides.
+	TestCalls, Compare, Gate *bool
+	// AskEvery is the pace of canaries and samples. It is 0 for the default, and else at least MinAskEvery.
+	AskEvery time.Duration
 	// ReplaceAfter is nil for never.
 	ReplaceAfter *time.Duration
 	// Canaries is sorted by name, and includes those that are invalid.
@@ -75,14 +83,34 @@ func (s *Settings) set(key, value string) (err error) {
 		if !strings.EqualFold(value, "never") {
 			s.ReplaceAfter, err = gatedpod.ParseDuration(value)
 		}
-		return err
+	case KeyAskEvery:
+		s.AskEvery, err = parseAskEvery(value)
 	case KeyTestCalls:
-		if !strings.EqualFold(value, "true") && !strings.EqualFold(value, "false") {
-			return fmt.Errorf("valid values are %q", []string{"true", "false"})
-		}
-		s.TestCalls = new(strings.EqualFold(value, "true"))
-		return nil
+		s.TestCalls, err = parseSwitch(value)
+	case KeyCompare:
+		s.Compare, err = parseSwitch(value)
+	case KeyGate:
+		s.Gate, err = parseSwitch(value)
 	default:
-		return fmt.Errorf("a Service takes %s, %s and %s<name>, and the others belong on the pod", KeyTestCalls, KeyReplaceAfter, CanaryPrefix)
+		err = fmt.Errorf("a Service takes %s and %s<name>, and the others belong on the pod", strings.Join(gatedpod.ServiceKeys, ", "), CanaryPrefix)
 	}
+	return err
+}
+
+func parseSwitch(value string) (*bool, error) {
+	if !strings.EqualFold(value, "true") && !strings.EqualFold(value, "false") {
+		return nil, fmt.Errorf("valid values are %q", []string{"true", "false"})
+	}
+	return new(strings.EqualFold(value, "true")), nil
+}
+
+func parseAskEvery(value string) (time.Duration, error) {
+	every, err := gatedpod.ParseDuration(value)
+	if err != nil {
+		return 0, err
+	}
+	if *every < MinAskEvery {
+		return 0, fmt.Errorf("it must be at least %s", MinAskEvery)
+	}
+	return *every, nil
 }

@@ -31,6 +31,16 @@ const (
 	AnnotationOverride = gatedpod.KeyOverride
 )
 
+// The annotations of a webhook's Service, all optional.
+const (
+	// AnnotationCompare is true or false: whether the replicas' answers are compared.
+	AnnotationCompare = gatedpod.KeyCompare
+	// AnnotationAskEvery is the pace of canaries and samples.
+	AnnotationAskEvery = gatedpod.KeyAskEvery
+	// AnnotationGate is true or false: whether the admission policy adds the gate to the Service's new pods.
+	AnnotationGate = gatedpod.KeyGate
+)
+
 // The reasons of an open gate. Later releases may add more.
 const (
 	// ReasonReady means that every check passes.
