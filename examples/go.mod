@@ -70,13 +70,13 @@ require (
 	sigs.k8s.io/json v0.0.0-20250730193827-2d320260d730 // indirect
 	sigs.k8s.io/randfill v1.0.0 // indirect
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.2 // indirect
-	syncgate.dev/syncgate v0.0.0
 	syncgate.dev/syncgate/pkg/controllerruntime v0.0.0
 	syncgate.dev/syncgate/pkg/informers v0.0.0
+	syncgate.dev/syncgate/pkg/registration v0.0.0
 )
-
-replace syncgate.dev/syncgate => ../
 
 replace syncgate.dev/syncgate/pkg/informers => ../pkg/informers
 
 replace syncgate.dev/syncgate/pkg/controllerruntime => ../pkg/controllerruntime
+
+replace syncgate.dev/syncgate/pkg/registration => ../pkg/registration

@@ -18,6 +18,7 @@ require (
 	golang.org/x/text v0.43.0
 	golang.org/x/time v0.15.0
 	golang.org/x/tools v0.51.0
+	k8s.io/apiextensions-apiserver v0.37.2
 	k8s.io/apiserver v0.37.2
 	k8s.io/client-go v0.37.2
 	k8s.io/klog/v2 v2.140.0
@@ -42,7 +43,6 @@ require (
 	github.com/spf13/cobra v1.10.2 // indirect
 	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.69.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.6 // indirect
-	k8s.io/apiextensions-apiserver v0.37.2 // indirect
 	k8s.io/component-base v0.37.2 // indirect
 	k8s.io/kms v0.37.2 // indirect
 	k8s.io/kube-aggregator v0.37.2 // indirect
@@ -145,6 +145,7 @@ require (
 	syncgate.dev/syncgate v0.0.0
 	syncgate.dev/syncgate/pkg/controllerruntime v0.0.0
 	syncgate.dev/syncgate/pkg/informers v0.0.0
+	syncgate.dev/syncgate/pkg/registration v0.0.0
 )
 
 replace syncgate.dev/syncgate => ../
@@ -154,3 +155,5 @@ replace syncgate.dev/syncgate/pkg/informers => ../pkg/informers
 tool k8s.io/pod-security-admission/cmd/webhook
 
 replace syncgate.dev/syncgate/pkg/controllerruntime => ../pkg/controllerruntime
+
+replace syncgate.dev/syncgate/pkg/registration => ../pkg/registration

@@ -57,8 +57,13 @@ type trackedInformer struct {
 	name    string
 }
 
-func (i *trackedInformer) RunWithContext(ctx context.Context) {
-	i.SharedIndexInformer.RunWithContext(i.tracker.Track(ctx, i.name, i.SharedIndexInformer))
+func (i *trackedInformer) Run(stop <-chan struct{}) {
+	i.SharedIndexInformer.Run(i.tracker.Track(wait.ContextForChannel(stop), i.name, i.SharedIndexInformer).Done())
 }
 
-func (i *trackedInformer) Run(stop <-chan struct{}) { i.RunWithContext(wait.ContextForChannel(stop)) }
+// contextRunner is part of every informer since client-go 0.33, and called only by code that needs that version.
+type contextRunner interface{ RunWithContext(context.Context) }
+
+func (i *trackedInformer) RunWithContext(ctx context.Context) {
+	i.SharedIndexInformer.(contextRunner).RunWithContext(i.tracker.Track(ctx, i.name, i.SharedIndexInformer))
+}

@@ -4,5 +4,5 @@
 // Call [NewManager] in place of ctrl.NewManager. For a program without a manager,
 // use syncgate.dev/syncgate/pkg/informers itself.
 //
-// The package is a module of its own, and works with controller-runtime 0.24 and 0.25.
+// The package is a module of its own, and works with controller-runtime 0.20 and later.
 package controllerruntime

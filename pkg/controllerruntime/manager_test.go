@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/conversion"
 )
 
 // A manager makes no request until it starts.
@@ -26,7 +25,7 @@ func TestOnlyAdmissionHandlersAreGuarded(t *testing.T) {
 		t.Fatalf("got %v, or the config was changed", err)
 	}
 	admit := &admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response { return admission.Allowed("") })}
-	convert := conversion.NewWebhookHandler(mgr.GetScheme(), mgr.GetConverterRegistry())
+	convert := http.NotFoundHandler()
 	for path, test := range map[string]struct {
 		handler http.Handler
 		guarded bool

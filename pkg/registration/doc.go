@@ -8,4 +8,6 @@
 //
 // It needs the verbs list, create and update on the configurations. List and
 // update can be limited to their names.
+//
+// The package is a module of its own, and works with client-go 0.32 and later.
 package registration

@@ -13,6 +13,7 @@ import (
 )
 
 func Example() {
+	noSideEffects := admissionv1.SideEffectClassNone
 	registrar := &registration.Registrar{
 		// In a real program, this is clientset.AdmissionregistrationV1().
 		Client: &fake.FakeAdmissionregistrationV1{Fake: &clienttesting.Fake{}},
@@ -22,7 +23,7 @@ func Example() {
 				Name: "policy.example.com",
 				// With no CABundle here, one that is injected is kept.
 				ClientConfig:            admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: "policy", Name: "webhook"}},
-				SideEffects:             new(admissionv1.SideEffectClassNone),
+				SideEffects:             &noSideEffects,
 				AdmissionReviewVersions: []string{"v1"},
 			}},
 		}},

@@ -39,6 +39,7 @@ func TestOnlyWhatBreaksACallerIsReported(t *testing.T) {
 	}{
 		"a new function":              {changes: map[string]string{"pkg/a/new.go": "package a\nfunc New() {}\n"}},
 		"an internal change":          {changes: map[string]string{"pkg/a/internal/hide/h.go": "package hide\n"}},
+		"a package becomes a module":  {changes: map[string]string{"pkg/a/go.mod": "module example.com/m/pkg/a\ngo 1.23\n"}},
 		"a changed signature":         {map[string]string{"pkg/a/a.go": "package a\nfunc Run(string) {}\n"}, "Run: changed"},
 		"a removed package":           {map[string]string{"pkg/a/a.go": ""}, "pkg/a: removed"},
 		"a change in a nested module": {map[string]string{"pkg/b/b.go": "package b\ntype Options struct{}\n"}, "Options.Name: removed"},

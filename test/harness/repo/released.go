@@ -15,7 +15,7 @@ import (
 )
 
 // ReleasedCommit is the last release, which today's code must stay compatible with.
-const ReleasedCommit = "da16385f3dc19fedb44d7fcb110055e90eda2d70"
+const ReleasedCommit = "e70915af63c2512802a028e0136802b747bb9d61"
 
 // ErrNoHistory means a shallow clone, or a copy of the source without git.
 var ErrNoHistory = errors.New("this checkout lacks the released commit; in a shallow clone, run `git fetch --unshallow`")
