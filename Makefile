@@ -1,4 +1,7 @@
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod pkg/*/go.mod examples/go.mod test/go.mod))
+# These ask for an old client-go. It is built only once, so the race detector and the linter
+# reach them through examples/, which has the newest.
+FLOOR_MODULES := pkg/controllerruntime pkg/registration
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 IMAGE ?= syncgate.dev/gatecontroller:dev
@@ -47,7 +50,8 @@ vet: ## Type-check every module
 lint: lint-go lint-api lint-workflows ## Lint all code and the workflows, and compare the exported Go API with the release's
 
 lint-go: tool
-	@$(call each-module,$(TOOL) golangci-lint run --config $(CURDIR)/.golangci.yml ./...)
+	@$(call each-module,$(TOOL) golangci-lint run --config $(CURDIR)/.golangci.yml ./...,$(filter-out examples $(FLOOR_MODULES),$(MODULES)))
+	cd examples && $(TOOL) golangci-lint run --config $(CURDIR)/.golangci.yml ./... $(FLOOR_MODULES:%=../%)
 
 lint-api:
 	go -C test run ./cmd/apicheck
@@ -64,7 +68,9 @@ test-needs:
 	@$(PREFLIGHT) test
 
 test-unit: ## Run the tests that need no cluster, with the race detector
-	@$(call each-module,$(if $(RACE),CGO_ENABLED=1) go test $(RACE) ./...,$(filter-out test,$(MODULES)))
+	@$(call each-module,$(if $(RACE),CGO_ENABLED=1) go test $(RACE) ./...,$(filter-out test $(FLOOR_MODULES),$(MODULES)))
+	$(if $(RACE),CGO_ENABLED=1) go -C examples test $(RACE) $(FLOOR_MODULES:%=../%)
+	@$(call each-module,go test ./...,$(FLOOR_MODULES))
 	go -C test test $$(go -C test list ./... | grep -v -e /integration -e /e2e)
 
 # A controller reports its races to files, since a test that passes shows no log.

@@ -57,30 +57,24 @@ func incompatibleChanges(ctx context.Context, oldDir, newDir string) (breaks []s
 	return breaks, nil
 }
 
-// load reads the public packages of a checkout, in whichever of its modules they are.
+// load reads the public packages of a checkout through its test module. That needs them all, in whichever
+// module they are, and builds them with the newest Kubernetes libraries, whatever their own floors.
 func load(ctx context.Context, checkout string) (public []*types.Package, err error) {
-	top := filepath.Join(checkout, "pkg")
-	nested, err := filepath.Glob(filepath.Join(top, "*", "go.mod"))
+	config := &packages.Config{Context: ctx, Dir: filepath.Join(checkout, "test"), Mode: packages.NeedName | packages.NeedTypes}
+	loaded, err := packages.Load(config, "syncgate.dev/syncgate/pkg/...")
 	if err != nil {
 		return nil, err
 	}
-	dirs := []string{top}
-	for _, file := range nested {
-		dirs = append(dirs, filepath.Dir(file))
+	for _, pkg := range loaded {
+		if len(pkg.Errors) > 0 {
+			return nil, fmt.Errorf("load %s from %s: %w", pkg.PkgPath, checkout, pkg.Errors[0])
+		}
+		if !slices.Contains(strings.Split(pkg.PkgPath, "/"), "internal") {
+			public = append(public, pkg.Types)
+		}
 	}
-	for _, dir := range dirs {
-		loaded, err := packages.Load(&packages.Config{Context: ctx, Dir: dir, Mode: packages.NeedName | packages.NeedTypes}, "./...")
-		if err != nil {
-			return nil, err
-		}
-		for _, pkg := range loaded {
-			if len(pkg.Errors) > 0 {
-				return nil, fmt.Errorf("load %s from %s: %w", pkg.PkgPath, checkout, pkg.Errors[0])
-			}
-			if !slices.Contains(strings.Split(pkg.PkgPath, "/"), "internal") {
-				public = append(public, pkg.Types)
-			}
-		}
+	if len(public) == 0 {
+		return nil, fmt.Errorf("the test module of %s has no package under pkg/", checkout)
 	}
 	return public, nil
 }

@@ -8,11 +8,20 @@ import (
 	"testing/fstest"
 )
 
+const testModule = `module syncgate.dev/syncgate/test
+go 1.24
+require syncgate.dev/syncgate v0.0.0
+require syncgate.dev/syncgate/pkg/b v0.0.0
+replace syncgate.dev/syncgate => ../
+replace syncgate.dev/syncgate/pkg/b => ../pkg/b
+`
+
 var released = map[string]string{
-	"go.mod":                   "module example.com/m\ngo 1.24\n",
+	"test/go.mod":              testModule,
+	"go.mod":                   "module syncgate.dev/syncgate\ngo 1.24\n",
 	"pkg/a/a.go":               "package a\nfunc Run(int) {}\n",
 	"pkg/a/internal/hide/h.go": "package hide\nfunc Hidden() {}\n",
-	"pkg/b/go.mod":             "module example.com/m/pkg/b\ngo 1.24\n",
+	"pkg/b/go.mod":             "module syncgate.dev/syncgate/pkg/b\ngo 1.24\n",
 	"pkg/b/b.go":               "package b\ntype Options struct{ Name string }\n",
 }
 
@@ -37,9 +46,12 @@ func TestOnlyWhatBreaksACallerIsReported(t *testing.T) {
 		changes map[string]string
 		want    string
 	}{
-		"a new function":              {changes: map[string]string{"pkg/a/new.go": "package a\nfunc New() {}\n"}},
-		"an internal change":          {changes: map[string]string{"pkg/a/internal/hide/h.go": "package hide\n"}},
-		"a package becomes a module":  {changes: map[string]string{"pkg/a/go.mod": "module example.com/m/pkg/a\ngo 1.23\n"}},
+		"a new function":     {changes: map[string]string{"pkg/a/new.go": "package a\nfunc New() {}\n"}},
+		"an internal change": {changes: map[string]string{"pkg/a/internal/hide/h.go": "package hide\n"}},
+		"a package becomes a module": {changes: map[string]string{
+			"pkg/a/go.mod": "module syncgate.dev/syncgate/pkg/a\ngo 1.23\n",
+			"test/go.mod":  testModule + "require syncgate.dev/syncgate/pkg/a v0.0.0\nreplace syncgate.dev/syncgate/pkg/a => ../pkg/a\n",
+		}},
 		"a changed signature":         {map[string]string{"pkg/a/a.go": "package a\nfunc Run(string) {}\n"}, "Run: changed"},
 		"a removed package":           {map[string]string{"pkg/a/a.go": ""}, "pkg/a: removed"},
 		"a change in a nested module": {map[string]string{"pkg/b/b.go": "package b\ntype Options struct{}\n"}, "Options.Name: removed"},
