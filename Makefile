@@ -1,4 +1,4 @@
-MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod pkg/*/go.mod examples/go.mod test/go.mod))
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod pkg/*/go.mod examples/go.mod hack/go.mod test/go.mod))
 # These ask for an old client-go. It is built only once, so the race detector and the linter
 # reach them through examples/, which has the newest.
 FLOOR_MODULES := pkg/controllerruntime pkg/registration
@@ -36,13 +36,13 @@ build: ## Build bin/gatecontroller
 	go build -ldflags '-X syncgate.dev/syncgate/internal/version.stamped=$(VERSION)' -o bin/gatecontroller ./cmd/gatecontroller
 
 image: ## Build the OCI image into dist/ (ARCHS=amd64,arm64; PUSH=1 pushes it to IMAGE)
-	go -C test run ./cmd/image --version '$(VERSION)' --image '$(IMAGE)' $(if $(ARCHS),--archs '$(ARCHS)') $(if $(PUSH),--push)
+	go -C hack run ./image --version '$(VERSION)' --image '$(IMAGE)' $(if $(ARCHS),--archs '$(ARCHS)') $(if $(PUSH),--push)
 
-dist: ## Build archives, the chart package and a Krew manifest into dist/ (PLATFORMS=linux/amd64,...; URL=where they will be hosted)
-	go -C test run ./cmd/dist --version '$(VERSION)' $(if $(PLATFORMS),--platforms '$(PLATFORMS)') $(if $(URL),--url '$(URL)')
+dist: tool ## Build archives, the chart package and a Krew manifest into dist/ (PLATFORMS=linux/amd64,...; URL=where they will be hosted)
+	go -C hack run ./dist --helm "$$($(TOOL) --path helm)" --version '$(VERSION)' $(if $(PLATFORMS),--platforms '$(PLATFORMS)') $(if $(URL),--url '$(URL)')
 
-manifests: ## Render manifests/install.yaml from the chart
-	go -C test run ./cmd/manifests
+manifests: tool ## Render manifests/install.yaml from the chart
+	go -C hack run ./manifests --helm "$$($(TOOL) --path helm)"
 
 vet: ## Type-check every module
 	@$(call each-module,go build ./... && go vet ./...)
@@ -60,7 +60,7 @@ lint-workflows: tool
 	$(TOOL) actionlint $(wildcard .github/workflows/*.yml)
 
 vulncheck: ## Look for known vulnerabilities in the modules that users get (needs vuln.go.dev)
-	@$(call each-module,go run $(GOVULNCHECK) ./...,$(filter-out test,$(MODULES)))
+	@$(call each-module,go run $(GOVULNCHECK) ./...,$(filter-out hack test,$(MODULES)))
 
 test: test-needs test-unit test-integration test-e2e ## Run all tests (the real node needs root)
 
@@ -68,13 +68,13 @@ test-needs:
 	@$(PREFLIGHT) test
 
 test-unit: ## Run the tests that need no cluster, with the race detector
-	@$(call each-module,$(if $(RACE),CGO_ENABLED=1) go test $(RACE) ./...,$(filter-out test $(FLOOR_MODULES),$(MODULES)))
+	@$(call each-module,$(if $(RACE),CGO_ENABLED=1) go test $(RACE) ./...,$(filter-out hack test $(FLOOR_MODULES),$(MODULES)))
 	$(if $(RACE),CGO_ENABLED=1) go -C examples test $(RACE) $(FLOOR_MODULES:%=../%)
-	@$(call each-module,go test ./...,$(FLOOR_MODULES))
+	@$(call each-module,go test ./...,hack $(FLOOR_MODULES))
 	go -C test test $$(go -C test list ./... | grep -v -e /integration -e /e2e)
 
 # A controller reports its races to files, since a test that passes shows no log.
-test-integration: ## Run the tests on a real API server (KUBERNETES_VERSION=1.30 picks its version)
+test-integration: ## Run the tests on a real API server (KUBERNETES_VERSION=1.37 picks its version)
 	@rm -rf $(RACE_REPORTS) && mkdir -p $(RACE_REPORTS)
 	SYNCGATE_RACE=$(if $(RACE),true) GORACE=log_path=$(RACE_REPORTS)/controller go -C test test -count=1 -timeout 20m $(INTEGRATION); \
 	  status=$$?; if grep -r '' -h $(RACE_REPORTS); then echo 'FAIL: the controller has a data race'; status=1; fi; exit $$status

@@ -58,8 +58,6 @@ require (
 	github.com/coreos/go-semver v0.3.1 // indirect
 	github.com/coreos/go-systemd/v22 v22.7.0 // indirect
 	github.com/davecgh/go-spew v1.1.2-0.20180830191138-d8f796af33cc // indirect
-	github.com/docker/cli v29.7.2+incompatible // indirect
-	github.com/docker/docker-credential-helpers v0.9.3 // indirect
 	github.com/dustin/go-humanize v1.0.1 // indirect
 	github.com/emicklei/go-restful/v3 v3.13.0 // indirect
 	github.com/fsnotify/fsnotify v1.9.0 // indirect
@@ -135,7 +133,6 @@ require (
 	gopkg.in/evanphx/json-patch.v4 v4.13.0 // indirect
 	gopkg.in/inf.v0 v0.9.1 // indirect
 	gopkg.in/natefinch/lumberjack.v2 v2.2.1 // indirect
-	gotest.tools/v3 v3.5.2 // indirect
 	k8s.io/api v0.37.2
 	k8s.io/apimachinery v0.37.2
 	k8s.io/kube-openapi v0.0.0-20260721132016-d427ff9ee9ad // indirect
@@ -143,6 +140,7 @@ require (
 	sigs.k8s.io/randfill v1.0.0 // indirect
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.2 // indirect
 	syncgate.dev/syncgate v0.0.0
+	syncgate.dev/syncgate/hack v0.0.0
 	syncgate.dev/syncgate/pkg/controllerruntime v0.0.0
 	syncgate.dev/syncgate/pkg/informers v0.0.0
 	syncgate.dev/syncgate/pkg/registration v0.0.0
@@ -157,3 +155,5 @@ tool k8s.io/pod-security-admission/cmd/webhook
 replace syncgate.dev/syncgate/pkg/controllerruntime => ../pkg/controllerruntime
 
 replace syncgate.dev/syncgate/pkg/registration => ../pkg/registration
+
+replace syncgate.dev/syncgate/hack => ../hack

@@ -11,6 +11,7 @@ spec:
     command: [sh, -efc]
     args:
       - |
-        manifests=$(helm template "$ARGOCD_APP_NAME" . --namespace "$ARGOCD_APP_NAMESPACE" --include-crds \
+        # Outside Argo CD's own namespace the name is <namespace>_<name>, which Helm refuses.
+        manifests=$(helm template "${ARGOCD_APP_NAME#*_}" . --namespace "$ARGOCD_APP_NAMESPACE" --include-crds \
           --kube-version "$KUBE_VERSION" --api-versions "$KUBE_API_VERSIONS")
         printf '%s\n' "$manifests" | gatecontroller inject $ARGOCD_ENV_INJECT_ARGS

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path"
 	"runtime"
@@ -16,7 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	corev1 "k8s.io/api/core/v1"
 
-	"syncgate.dev/syncgate/test/harness/image"
+	"syncgate.dev/syncgate/hack/oci"
 	"syncgate.dev/syncgate/test/harness/repo"
 )
 
@@ -38,12 +39,16 @@ func (n *Node) LoadImage(ctx context.Context, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	index, err := image.Index(nil, image.Binary{Path: binary, Arch: runtime.GOARCH})
+	program, err := os.ReadFile(binary)
+	if err != nil {
+		return "", err
+	}
+	index, err := oci.Index(nil, oci.Binary{Name: path.Base(dir), Arch: runtime.GOARCH, Program: program})
 	if err != nil {
 		return "", err
 	}
 	var archive bytes.Buffer
-	if err := image.WriteArchive(&archive, tag, index); err != nil {
+	if err := oci.WriteArchive(&archive, tag, index); err != nil {
 		return "", err
 	}
 	if err := n.ImportArchive(ctx, &archive); err != nil {

@@ -20,23 +20,27 @@ const (
 )
 
 // pinned maps each minor version that the tests are run on to the newest patch on conda-forge.
-var pinned = map[string]string{"": "1.34.3", "1.34": "1.34.3", "1.33": "1.33.4", "1.30": "1.30.3"}
+var pinned = map[string]string{"": "1.34.3", builtMinor: "1.34.3", "1.34": "1.34.3", "1.33": "1.33.4", "1.30": "1.30.3"}
 
 var fullVersion = regexp.MustCompile(`^1\.\d+\.\d+$`)
 
 // releaseURL is a variable so that the tests can serve the release files themselves.
 var releaseURL = "https://dl.k8s.io/release"
 
+func askedVersion() string {
+	return strings.TrimPrefix(strings.TrimSpace(os.Getenv(versionVariable)), "v")
+}
+
 // KubernetesVersion is the version that is fetched, such as 1.34.3.
 func KubernetesVersion() (string, error) {
-	asked := strings.TrimPrefix(strings.TrimSpace(os.Getenv(versionVariable)), "v")
+	asked := askedVersion()
 	if version, ok := pinned[asked]; ok {
 		return version, nil
 	}
 	if fullVersion.MatchString(asked) {
 		return asked, nil
 	}
-	return "", fmt.Errorf("%s is %q: use 1.30, 1.33, 1.34 or a full version such as 1.32.3", versionVariable, asked)
+	return "", fmt.Errorf("%s is %q: use 1.30, 1.33, 1.34, 1.37 or a full version such as 1.32.3", versionVariable, asked)
 }
 
 func kubernetes(name string) (source, error) {
@@ -46,6 +50,9 @@ func kubernetes(name string) (source, error) {
 			return source{}, fmt.Errorf("%s is missing: put it in %s, or unset %s", name, dir, folderVariable)
 		}
 		return source{file: path}, nil
+	}
+	if name == "kube-apiserver" && askedVersion() == builtMinor {
+		return builtAPIServer(name)
 	}
 	version, err := KubernetesVersion()
 	if err != nil {

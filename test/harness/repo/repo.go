@@ -3,7 +3,6 @@ package repo
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -16,6 +15,7 @@ import (
 	"sync"
 	"testing"
 
+	"syncgate.dev/syncgate/test/harness/checkout"
 	"syncgate.dev/syncgate/test/harness/filelock"
 	"syncgate.dev/syncgate/test/harness/programs"
 )
@@ -23,21 +23,7 @@ import (
 // lockVariable names a file to lock while compiling, for machines where several checkouts share few cores.
 const lockVariable = "SYNCGATE_BUILD_LOCK"
 
-// root is found at start-up, before any test changes the working directory.
-var root, errRoot = findRoot()
-
-func findRoot() (string, error) {
-	dir, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if mod, _ := os.ReadFile(filepath.Join(dir, "go.mod")); bytes.HasPrefix(mod, []byte("module syncgate.dev/syncgate\n")) {
-			return dir, nil
-		}
-	}
-	return "", errors.New("the working directory is not inside a syncgate checkout")
-}
+var root, errRoot = checkout.Root()
 
 // Path returns the absolute path of a file, given relative to the top of the checkout.
 func Path(relative string) (string, error) {
@@ -57,9 +43,7 @@ func ReadFile(relative string) ([]byte, error) {
 type Target struct {
 	// Dir is a folder in any of the checkout's modules, such as "cmd/gatecontroller",
 	// or the import path of a tool of the test module.
-	Dir     string
-	Arch    string // this machine's when empty
-	LDFlags string
+	Dir string
 	// Race adds the race detector, which needs a C compiler and makes the binary dynamic.
 	Race bool
 	// Released builds the source of ReleasedCommit instead of today's.
@@ -97,7 +81,7 @@ func (t Target) Build(ctx context.Context) (string, error) {
 	if err = errors.Join(errRoot, err); err != nil {
 		return "", err
 	}
-	key := sha256.Sum256([]byte(strings.Join([]string{root, t.Dir, t.Arch}, "\x00") + fmt.Sprint(t.LDFlags != "", t.Race, t.Released)))
+	key := sha256.Sum256([]byte(root + "\x00" + t.Dir + fmt.Sprint(t.Race, t.Released)))
 	path := filepath.Join(cache, "built", fmt.Sprintf("%x", key[:6]), filepath.Base(t.Dir))
 	if err := t.buildTo(ctx, path); err != nil {
 		return "", fmt.Errorf("build %s: %w", t.Dir, err)
@@ -131,7 +115,7 @@ func (t Target) buildTo(ctx context.Context, path string) error {
 }
 
 func (t Target) goBuild(ctx context.Context, path string, flags ...string) ([]byte, error) {
-	args := append([]string{"build", "-trimpath", "-buildvcs=false", "-ldflags", t.LDFlags, "-o", path}, flags...)
+	args := append([]string{"build", "-trimpath", "-buildvcs=false", "-o", path}, flags...)
 	cgo := "0"
 	if t.Race {
 		args, cgo = append(args, "-race"), "1"
@@ -142,7 +126,7 @@ func (t Target) goBuild(ctx context.Context, path string, flags ...string) ([]by
 	}
 	cmd := exec.CommandContext(ctx, "go", append(args, pkg)...)
 	cmd.Dir = dir
-	cmd.Env = append(cmd.Environ(), "CGO_ENABLED="+cgo, "GOOS=linux", "GOARCH="+cmp.Or(t.Arch, runtime.GOARCH))
+	cmd.Env = append(cmd.Environ(), "CGO_ENABLED="+cgo, "GOOS=linux", "GOARCH="+runtime.GOARCH)
 	return cmd.CombinedOutput()
 }
 

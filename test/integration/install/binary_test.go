@@ -54,9 +54,9 @@ func TestGoInstallGivesAWorkingBinary(t *testing.T) {
 
 func TestTheReleaseFilesWork(t *testing.T) {
 	t.Parallel()
-	needs.Program(t, "helm")
 	sh := shell.New(t, shippedKubeconfig)
-	compile(t, sh, repo.MustBuild(t, "test/cmd/dist"), "--version=v1.2.3", "--platforms=linux/"+runtime.GOARCH, "--out="+sh.Dir)
+	compile(t, sh, repo.MustBuild(t, "hack/dist"), "--checkout=.", "--helm="+needs.Program(t, "helm"),
+		"--version=v1.2.3", "--platforms=linux/"+runtime.GOARCH, "--out="+sh.Dir)
 	archive, chart := "syncgate_v1.2.3_linux_"+runtime.GOARCH+".tar.gz", "syncgate-1.2.3.tgz"
 	sh.Run("tar", "-xzf", archive, "-C", sh.Bin())
 	expectItGatesAPod(t, sh)
@@ -73,6 +73,21 @@ func TestTheReleaseFilesWork(t *testing.T) {
 		words := strings.Fields(command)
 		if got := sh.Run(words[0], words[1:]...); !strings.Contains(got, want) {
 			t.Errorf("%s: want %q in:\n%s", command, want, got)
+		}
+	}
+}
+
+func TestTheRenderedManifestsAreCurrent(t *testing.T) {
+	t.Parallel()
+	sh, fresh := shell.New(t, ""), t.TempDir()
+	sh.Run(repo.MustBuild(t, "hack/manifests"), "--helm="+needs.Program(t, "helm"), "--chart="+sh.InCheckout("manifests/chart"), "--out="+fresh)
+	files, err := os.ReadDir(fresh)
+	if err != nil || len(files) == 0 {
+		t.Fatalf("nothing was rendered: %v", err)
+	}
+	for _, file := range files {
+		if diff, err := sh.Try("diff", sh.InCheckout("manifests/"+file.Name()), filepath.Join(fresh, file.Name())); err != nil {
+			t.Errorf("manifests/%s is out of date; run `make manifests`:\n%s", file.Name(), diff)
 		}
 	}
 }

@@ -66,7 +66,7 @@ func TestTheArgoCDPluginGatesAChart(t *testing.T) {
 	for _, step := range []step{plugin.Init, plugin.Generate} {
 		cmd := sh.Command(step.Command[0], append(step.Command[1:], step.Args...)...)
 		cmd.Dir += "/app"
-		cmd.Env = append(cmd.Env, "ARGOCD_APP_NAME=theirs", "ARGOCD_APP_NAMESPACE=shop", "KUBE_VERSION=1.34",
+		cmd.Env = append(cmd.Env, "ARGOCD_APP_NAME=team_theirs", "ARGOCD_APP_NAMESPACE=shop", "KUBE_VERSION=1.34",
 			"KUBE_API_VERSIONS=v1,apps/v1", "ARGOCD_ENV_INJECT_ARGS=--drain=5s --test-calls")
 		var err error
 		if output, err = cmd.CombinedOutput(); err != nil {

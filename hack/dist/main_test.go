@@ -31,8 +31,8 @@ func TestEveryGitDescriptionBecomesASemanticVersion(t *testing.T) {
 
 func TestBadArgumentsAreNamed(t *testing.T) {
 	for want, err := range map[string]error{
-		`version "a b"`:    run(t.Context(), "a b", "linux/amd64", t.TempDir(), ""),
-		`platform "arm64"`: run(t.Context(), "dev", "linux/amd64,arm64", t.TempDir(), ""),
+		`version "a b"`:    release{version: "a b"}.write(t.Context(), "linux/amd64", ""),
+		`platform "arm64"`: release{version: "dev"}.write(t.Context(), "linux/amd64,arm64", ""),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error about %s", err, want)

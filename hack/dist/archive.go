@@ -4,12 +4,10 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
-	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"time"
@@ -53,24 +51,6 @@ func (r release) writeArchive(prefix string, target platform, members []member) 
 	}
 	name := fmt.Sprintf("%s_%s_%s_%s.tar.gz", prefix, r.version, target.os, target.arch)
 	return file{name, sha256.Sum256(data)}, os.WriteFile(filepath.Join(r.out, name), data, 0o644)
-}
-
-func (r release) build(ctx context.Context, target platform) ([]byte, error) {
-	dir, err := os.MkdirTemp("", "syncgate-dist-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	binary := filepath.Join(dir, "gatecontroller")
-	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-o", binary,
-		"-ldflags=-s -w -X syncgate.dev/syncgate/internal/version.stamped="+r.version, "./cmd/gatecontroller")
-	cmd.Dir = r.checkout
-	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOOS="+target.os, "GOARCH="+target.arch)
-	cmd.Stderr = os.Stderr
-	if err := cmd.Run(); err != nil {
-		return nil, err
-	}
-	return os.ReadFile(binary)
 }
 
 func tarGzip(members []member) ([]byte, error) {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"log"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -21,12 +20,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 )
 
-// standIn builds a file that says what it was built for: cross-compiling the controller takes minutes.
-func standIn(t *testing.T) func(context.Context, string, string) (string, error) {
-	return func(_ context.Context, arch, version string) (string, error) {
-		path := filepath.Join(t.TempDir(), "gatecontroller")
-		return path, os.WriteFile(path, []byte(arch+" "+version), 0o600)
-	}
+// standIn returns a program that says what it was built for: cross-compiling the controller takes minutes.
+func standIn(_ context.Context, arch, version string) ([]byte, error) {
+	return []byte(arch + " " + version), nil
 }
 
 func check(t *testing.T, err error) {
@@ -63,8 +59,8 @@ func TestPushesAnImageForEachArchitecture(t *testing.T) {
 		image: server.Listener.Addr().String() + "/gatecontroller:v1.2.3", output: filepath.Join(t.TempDir(), "image.tar"),
 	}
 	var first, second strings.Builder
-	check(t, run(t.Context(), o, standIn(t), &first))
-	check(t, run(t.Context(), o, standIn(t), &second))
+	check(t, run(t.Context(), o, standIn, &first))
+	check(t, run(t.Context(), o, standIn, &second))
 	if first.String() != second.String() || !strings.Contains(first.String(), "@sha256:") {
 		t.Errorf("two builds should report one digest:\n%s%s", &first, &second)
 	}
@@ -83,7 +79,7 @@ func TestPushesAnImageForEachArchitecture(t *testing.T) {
 
 func TestTheArchiveIsAlsoInDockersFormat(t *testing.T) {
 	o := options{version: "v1.2.3", archs: "arm64", image: defaultImage, output: filepath.Join(t.TempDir(), "dist", "image.tar")}
-	check(t, run(t.Context(), o, standIn(t), io.Discard))
+	check(t, run(t.Context(), o, standIn, io.Discard))
 	tag, err := name.NewTag(defaultImage)
 	check(t, err)
 	image, err := tarball.ImageFromPath(o.output, &tag)
@@ -97,9 +93,9 @@ func TestBadOptionsFailBeforeAnythingIsBuilt(t *testing.T) {
 		"is not valid":             {image: "Not An Image", archs: "amd64"},
 		"set IMAGE":                {image: defaultImage, archs: "amd64", push: true},
 	} {
-		err := run(t.Context(), o, func(context.Context, string, string) (string, error) {
+		err := run(t.Context(), o, func(context.Context, string, string) ([]byte, error) {
 			t.Fatalf("%+v was built", o)
-			return "", nil
+			return nil, nil
 		}, io.Discard)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gave %v, want %q", o, err, want)

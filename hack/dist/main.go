@@ -16,8 +16,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"syncgate.dev/syncgate/test/harness/programs"
-	"syncgate.dev/syncgate/test/harness/repo"
+	"syncgate.dev/syncgate/hack/internal/compile"
 )
 
 // validVersion keeps a version fit for a file name and an image tag.
@@ -27,6 +26,7 @@ type release struct {
 	version  string
 	checkout string
 	out      string
+	helm     string
 }
 
 // file is one that has been written to the output folder.
@@ -36,15 +36,18 @@ type file struct {
 }
 
 func main() {
-	name := flag.String("version", "dev", "the version to stamp")
+	var r release
+	flag.StringVar(&r.version, "version", "dev", "the version to stamp")
+	flag.StringVar(&r.checkout, "checkout", "..", "the top of the checkout")
+	flag.StringVar(&r.helm, "helm", "helm", "the helm program")
 	platforms := flag.String("platforms", "linux/amd64,linux/arm64,darwin/amd64,darwin/arm64", "a comma list of OS/ARCH")
-	out := flag.String("out", "", "the folder to write to (default dist/ in the checkout)")
+	flag.StringVar(&r.out, "out", "../dist", "the folder to write to")
 	// The default is a placeholder, which serves for `krew install --archive`.
 	url := flag.String("url", "https://example.com/syncgate", "for the Krew manifest, the address of the folder that will hold the archives")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, *name, *platforms, *out, *url)
+	err := r.write(ctx, *platforms, *url)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "dist:", err)
@@ -52,25 +55,20 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, name, platformList, out, url string) error {
-	if !validVersion.MatchString(name) {
-		return fmt.Errorf("version %q: use letters, digits, dots, dashes and underscores", name)
+func (r release) write(ctx context.Context, platformList, url string) error {
+	if !validVersion.MatchString(r.version) {
+		return fmt.Errorf("version %q: use letters, digits, dots, dashes and underscores", r.version)
 	}
 	platforms, err := parsePlatforms(platformList)
 	if err != nil {
 		return err
 	}
-	checkout, err := repo.Path(".")
-	if err != nil {
+	if r.out, err = filepath.Abs(r.out); err != nil {
 		return err
 	}
-	if out == "" {
-		out = filepath.Join(checkout, "dist")
-	}
-	if err := os.MkdirAll(out, 0o755); err != nil {
+	if err := os.MkdirAll(r.out, 0o755); err != nil {
 		return err
 	}
-	r := release{version: name, checkout: checkout, out: out}
 
 	chart, err := r.packageChart(ctx)
 	if err != nil {
@@ -78,10 +76,9 @@ func run(ctx context.Context, name, platformList, out, url string) error {
 	}
 	files, forKrew := []file{chart}, newKrewManifest(r)
 	for _, platform := range platforms {
-		fmt.Fprintf(os.Stderr, "Building for %s/%s\n", platform.os, platform.arch)
-		binary, err := r.build(ctx, platform)
+		binary, err := compile.Controller(ctx, r.checkout, platform.os, platform.arch, r.version)
 		if err != nil {
-			return fmt.Errorf("build for %s/%s: %w", platform.os, platform.arch, err)
+			return err
 		}
 		tools, toolsErr := r.writeToolsArchive(platform, binary)
 		plugin, pluginErr := r.writeKrewArchive(platform, binary)
@@ -121,11 +118,7 @@ func (r release) semanticVersion() string {
 }
 
 func (r release) packageChart(ctx context.Context) (file, error) {
-	helm, err := programs.Path(ctx, "helm")
-	if err != nil {
-		return file{}, err
-	}
-	cmd := exec.CommandContext(ctx, helm, "package", filepath.Join(r.checkout, "manifests", "chart"),
+	cmd := exec.CommandContext(ctx, r.helm, "package", filepath.Join(r.checkout, "manifests", "chart"),
 		"--destination="+r.out, "--version="+r.semanticVersion(), "--app-version="+r.version)
 	cmd.Stderr = os.Stderr
 	if err := cmd.Run(); err != nil {

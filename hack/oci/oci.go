@@ -1,5 +1,5 @@
-// Package image wraps a static binary in an OCI image, with no container daemon.
-package image
+// Package oci wraps a static binary in an OCI image, with no container daemon.
+package oci
 
 import (
 	"archive/tar"
@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path"
-	"path/filepath"
 	"runtime"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -24,10 +23,10 @@ import (
 // user is numeric so that the kubelet can verify runAsNonRoot.
 const user = "65532:65532"
 
-// Binary is a static Linux program. Its file name, under /, becomes the entry point.
+// Binary is a static Linux program. Its name, under /, becomes the entry point.
 type Binary struct {
-	Path string
-	Arch string
+	Name, Arch string
+	Program    []byte
 }
 
 // Index returns an image for each binary. The same inputs give the same digest.
@@ -54,7 +53,7 @@ func (b Binary) image(labels map[string]string) (v1.Image, error) {
 	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
 	base, err = mutate.ConfigFile(base, &v1.ConfigFile{
 		OS: "linux", Architecture: b.Arch, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{Entrypoint: []string{"/" + filepath.Base(b.Path)}, User: user, Labels: labels},
+		Config: v1.Config{Entrypoint: []string{"/" + b.Name}, User: user, Labels: labels},
 	})
 	if err != nil {
 		return nil, err
@@ -63,16 +62,12 @@ func (b Binary) image(labels map[string]string) (v1.Image, error) {
 }
 
 func (b Binary) layer() (v1.Layer, error) {
-	program, err := os.ReadFile(b.Path)
-	if err != nil {
-		return nil, err
-	}
 	var files bytes.Buffer
 	archive := tar.NewWriter(&files)
-	if err := archive.WriteHeader(&tar.Header{Name: filepath.Base(b.Path), Mode: 0o755, Size: int64(len(program))}); err != nil {
+	if err := archive.WriteHeader(&tar.Header{Name: b.Name, Mode: 0o755, Size: int64(len(b.Program))}); err != nil {
 		return nil, err
 	}
-	if _, err := archive.Write(program); err != nil {
+	if _, err := archive.Write(b.Program); err != nil {
 		return nil, err
 	}
 	if err := archive.Close(); err != nil {

@@ -17,8 +17,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
-	"syncgate.dev/syncgate/test/harness/image"
-	"syncgate.dev/syncgate/test/harness/repo"
+	"syncgate.dev/syncgate/hack/internal/compile"
+	"syncgate.dev/syncgate/hack/oci"
 )
 
 const defaultImage = "syncgate.dev/gatecontroller:dev"
@@ -35,7 +35,7 @@ func main() {
 	flag.StringVar(&o.version, "version", "dev", "version to stamp into the binary")
 	flag.StringVar(&o.image, "image", defaultImage, "name of the image")
 	flag.StringVar(&o.archs, "archs", strings.Join(supportedArchs, ","), "architectures, with commas between")
-	flag.StringVar(&o.output, "output", "", "archive to write (default dist/gatecontroller-image.tar)")
+	flag.StringVar(&o.output, "output", "../dist/gatecontroller-image.tar", "archive to write")
 	flag.BoolVar(&o.push, "push", false, "push the image, with the credentials of `docker login`")
 	flag.Parse()
 	if err := run(context.Background(), o, buildController, os.Stdout); err != nil {
@@ -44,12 +44,12 @@ func main() {
 	}
 }
 
-func buildController(ctx context.Context, arch, version string) (string, error) {
-	flags := "-s -w -X syncgate.dev/syncgate/internal/version.stamped=" + version
-	return repo.Target{Dir: "cmd/gatecontroller", Arch: arch, LDFlags: flags}.Build(ctx)
+// buildController expects to run in hack/, as make runs it.
+func buildController(ctx context.Context, arch, version string) ([]byte, error) {
+	return compile.Controller(ctx, "..", "linux", arch, version)
 }
 
-func run(ctx context.Context, o options, build func(ctx context.Context, arch, version string) (string, error), out io.Writer) error {
+func run(ctx context.Context, o options, build func(ctx context.Context, arch, version string) ([]byte, error), out io.Writer) error {
 	tag, err := name.NewTag(o.image)
 	if err != nil {
 		return fmt.Errorf("the image name %q is not valid: %w", o.image, err)
@@ -61,21 +61,19 @@ func run(ctx context.Context, o options, build func(ctx context.Context, arch, v
 	if err != nil {
 		return err
 	}
-	if o.output == "" {
-		if o.output, err = repo.Path("dist/gatecontroller-image.tar"); err != nil {
-			return err
-		}
+	if o.output, err = filepath.Abs(o.output); err != nil {
+		return err
 	}
 
-	var binaries []image.Binary
+	var binaries []oci.Binary
 	for _, arch := range archs {
-		path, err := build(ctx, arch, o.version)
+		program, err := build(ctx, arch, o.version)
 		if err != nil {
 			return err
 		}
-		binaries = append(binaries, image.Binary{Path: path, Arch: arch})
+		binaries = append(binaries, oci.Binary{Name: compile.Name, Arch: arch, Program: program})
 	}
-	index, err := image.Index(map[string]string{
+	index, err := oci.Index(map[string]string{
 		"org.opencontainers.image.title":   "gatecontroller",
 		"org.opencontainers.image.version": o.version,
 	}, binaries...)
@@ -119,7 +117,7 @@ func save(path string, tag name.Tag, index v1.ImageIndex) error {
 		return err
 	}
 	defer os.Remove(file.Name())
-	if err := errors.Join(image.WriteArchive(file, tag, index), file.Close()); err != nil {
+	if err := errors.Join(oci.WriteArchive(file, tag, index), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)
