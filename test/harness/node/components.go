@@ -9,7 +9,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,11 +22,24 @@ import (
 )
 
 const (
-	// configDir and podRange also stand in the files under config.
-	configDir     = "/run/node"
-	podRange      = "10.244.0.0/16"
+	// configDir also stands in the files under config.
+	configDir = "/run/node"
+	// podRange holds the ranges of both nodes.
+	podRange      = "10.244.0.0/15"
 	apiServerPort = 6443
+	// SecondNodeGrace is how long a cluster of two nodes waits before it takes a silent one for lost. Kubernetes' default is 50 s.
+	SecondNodeGrace = 30 * time.Second
 )
+
+// host is one of the cluster's nodes.
+type host struct {
+	name, ip      string
+	containerdDir string
+	// enter is the command that runs a program there.
+	enter []string
+}
+
+var firstHost = host{name: FirstName, ip: seal.IP, containerdDir: "/run/containerd"}
 
 //go:embed config
 var configs embed.FS
@@ -37,43 +52,56 @@ func writeConfigs(paths map[string]string) error {
 	return errors.Join(os.CopyFS(configDir, files), os.Symlink(filepath.Dir(paths["host-local"]), filepath.Join(configDir, "cni-plugins")))
 }
 
-func (n *Node) startComponent(name string, args ...string) (err error) {
-	cmd := exec.Command(n.paths[name], args...)
+func (n *Node) startComponent(on host, name string, args ...string) (err error) {
+	words := slices.Concat(on.enter, []string{n.paths[name]}, args)
+	cmd := exec.Command(words[0], words[1:]...)
 	// containerd looks for its shim and for runc on PATH.
 	path := strings.Join([]string{filepath.Dir(n.paths["containerd"]), filepath.Dir(n.paths["runc"]), os.Getenv("PATH")}, ":")
 	cmd.Env = []string{"PATH=" + path, "TMPDIR=" + os.TempDir()}
-	n.components[name], err = process.Start(cmd)
+	n.components[on.component(name)], err = process.Start(cmd)
 	return err
 }
 
+func (h host) component(program string) string { return h.name + "-" + program }
+
 func (n *Node) startKubernetes(ctx context.Context) error {
 	kubeconfig := "--kubeconfig=" + n.Kubeconfig
-	if err := errors.Join(
-		n.startComponent("kube-controller-manager", kubeconfig, "--leader-elect=false", "--secure-port=0", "--root-ca-file="+n.CAFile(),
-			"--flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins",
-			// Otherwise a stopped API server, or a busy machine, gets the only node's pods marked as not Ready.
-			"--node-monitor-grace-period=1h"),
-		n.startComponent("kube-scheduler", kubeconfig, "--leader-elect=false", "--secure-port=0"),
-		// The zeros leave the host's conntrack and OOM settings alone.
-		n.startComponent("kube-proxy", kubeconfig, "--cluster-cidr="+podRange, "--oom-score-adj=0", "--conntrack-max-per-core=0",
-			"--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0"),
-		n.startComponent("kubelet", kubeconfig, "--config="+filepath.Join(configDir, "kubelet.yaml"), "--node-ip="+seal.IP),
-	); err != nil {
+	// A stopped API server, or a busy machine, must not get the only node's pods marked as not Ready.
+	grace := time.Hour
+	if len(n.hosts) > 1 {
+		grace = SecondNodeGrace
+	}
+	errs := []error{
+		n.startComponent(firstHost, "kube-controller-manager", kubeconfig, "--leader-elect=false", "--secure-port=0", "--root-ca-file="+n.CAFile(),
+			"--flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins", "--node-monitor-grace-period="+grace.String()),
+		n.startComponent(firstHost, "kube-scheduler", kubeconfig, "--leader-elect=false", "--secure-port=0"),
+	}
+	for _, h := range n.hosts {
+		name := "--hostname-override=" + h.name
+		errs = append(errs,
+			// The zeros leave the host's conntrack and OOM settings alone.
+			n.startComponent(h, "kube-proxy", kubeconfig, name, "--cluster-cidr="+podRange, "--oom-score-adj=0", "--conntrack-max-per-core=0",
+				"--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0"),
+			n.startComponent(h, "kubelet", kubeconfig, name, "--config="+filepath.Join(configDir, "kubelet.yaml"), "--node-ip="+h.ip))
+	}
+	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 	if _, err := n.LoadImage(ctx, pauseDir); err != nil {
 		return err
 	}
-	err := poll.Until(ctx, func() error {
-		if err := n.Alive(); err != nil {
-			return poll.Abort(err)
+	for _, h := range n.hosts {
+		err := poll.Until(ctx, func() error {
+			if err := n.Alive(); err != nil {
+				return poll.Abort(err)
+			}
+			return n.CheckSchedulable(ctx, h.name)
+		})
+		if err != nil {
+			return fmt.Errorf("%w; %s", err, n.components[h.component("kubelet")].Tail())
 		}
-		return n.checkSchedulable(ctx)
-	})
-	if err != nil && n.Alive() == nil {
-		return fmt.Errorf("%w; %s", err, n.components["kubelet"].Tail())
 	}
-	return err
+	return nil
 }
 
 // Alive returns an error if one of the node's programs, other than the API server, has ended.
@@ -85,8 +113,9 @@ func (n *Node) Alive() error {
 	return errors.Join(errs...)
 }
 
-func (n *Node) checkSchedulable(ctx context.Context) error {
-	node, err := n.Client.CoreV1().Nodes().Get(ctx, seal.Hostname, metav1.GetOptions{})
+// CheckSchedulable fails unless pods can start on the named node.
+func (n *Node) CheckSchedulable(ctx context.Context, name string) error {
+	node, err := n.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}

@@ -60,7 +60,11 @@ func (n *Node) LoadImage(ctx context.Context, dir string) (string, error) {
 
 // ImportArchive loads an image archive, such as the one from `make image`.
 func (n *Node) ImportArchive(ctx context.Context, archive io.Reader) error {
-	return n.ctr(ctx, archive, "images", "import", "-")
+	data, err := io.ReadAll(archive)
+	for _, h := range n.hosts {
+		err = errors.Join(err, n.ctr(ctx, h, bytes.NewReader(data), "images", "import", "-"))
+	}
+	return err
 }
 
 // KillContainer sends SIGKILL to the process of the pod's first container. The kubelet restarts it.
@@ -69,11 +73,12 @@ func (n *Node) KillContainer(ctx context.Context, pod *corev1.Pod) error {
 		return fmt.Errorf("pod %s has no container to kill", pod.Name)
 	}
 	id := strings.TrimPrefix(pod.Status.ContainerStatuses[0].ContainerID, "containerd://")
-	return n.ctr(ctx, nil, "tasks", "kill", "--signal", "SIGKILL", id)
+	on := n.hosts[slices.IndexFunc(n.hosts, func(h host) bool { return h.name == pod.Spec.NodeName })]
+	return n.ctr(ctx, on, nil, "tasks", "kill", "--signal", "SIGKILL", id)
 }
 
-func (n *Node) ctr(ctx context.Context, stdin io.Reader, args ...string) error {
-	cmd := exec.CommandContext(ctx, n.paths["ctr"], append([]string{"--address=/run/containerd/containerd.sock", "--namespace=k8s.io"}, args...)...)
+func (n *Node) ctr(ctx context.Context, on host, stdin io.Reader, args ...string) error {
+	cmd := exec.CommandContext(ctx, n.paths["ctr"], append([]string{"--address=" + on.containerdDir + "/containerd.sock", "--namespace=k8s.io"}, args...)...)
 	cmd.Stdin = stdin
 	return run(cmd)
 }

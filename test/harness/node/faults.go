@@ -20,7 +20,7 @@ func (n *Node) CutPort(ctx context.Context, from []corev1.Pod, port int32) (heal
 
 // RestartKubelet kills the kubelet and starts another, which finds the containers running. Nothing else may use the node meanwhile.
 func (n *Node) RestartKubelet() error {
-	old := n.components["kubelet"]
+	old := n.components[firstHost.component("kubelet")]
 	old.Kill()
-	return n.startComponent("kubelet", old.Args()[1:]...)
+	return n.startComponent(firstHost, "kubelet", old.Args()[1:]...)
 }

@@ -1,4 +1,4 @@
-// Package node runs a real one-node Kubernetes cluster, as root: the control plane, controller manager,
+// Package node runs a real Kubernetes cluster of one node or two, as root: the control plane, controller manager,
 // scheduler, kubelet, kube-proxy and containerd.
 //
 // The calling program is sealed in with it (see package seal), so it can dial pods and Services directly.
@@ -38,12 +38,15 @@ type Options struct {
 	APIServerFlags []string
 	// AuditWrites makes ControllerWrites work.
 	AuditWrites bool
+	// SecondNode adds a node with a kubelet, kube-proxy, containerd and network of its own.
+	SecondNode bool
 }
 
-// Node is a running one-node cluster.
+// Node is a running cluster.
 type Node struct {
 	*cluster.Cluster
 
+	hosts      []host
 	paths      map[string]string
 	components map[string]*process.Process
 
@@ -64,7 +67,7 @@ func Run(options Options, use func(context.Context, *Node) error) error {
 	if err := seal.Enter(func() error { return prepare(ctx, options) }); err != nil {
 		return err
 	}
-	n := &Node{paths: map[string]string{}, components: map[string]*process.Process{}, images: map[string]bool{}}
+	n := &Node{hosts: []host{firstHost}, paths: map[string]string{}, components: map[string]*process.Process{}, images: map[string]bool{}}
 	defer n.saveLogs()
 	fmt.Fprintln(os.Stderr, "Starting a Kubernetes node in namespaces of its own")
 	if err := n.start(ctx, options); err != nil {
@@ -128,8 +131,15 @@ func (n *Node) start(ctx context.Context, options Options) (err error) {
 	if err := writeConfigs(n.paths); err != nil {
 		return err
 	}
-	if err := n.startComponent("containerd", "--config", filepath.Join(configDir, "containerd.toml")); err != nil {
-		return err
+	if options.SecondNode {
+		if err := n.addSecond(ctx); err != nil {
+			return fmt.Errorf("add the second node: %w", err)
+		}
+	}
+	for _, h := range n.hosts {
+		if err := n.startComponent(h, "containerd", "--config", filepath.Join(configDir, "containerd.toml")); err != nil {
+			return err
+		}
 	}
 	flags := options.APIServerFlags
 	if options.AuditWrites {
