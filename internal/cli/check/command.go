@@ -6,13 +6,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"syncgate.dev/syncgate/internal/cli/cluster"
+	"syncgate.dev/syncgate/internal/cli/diagnosis"
 	"syncgate.dev/syncgate/internal/cli/flags"
 	"syncgate.dev/syncgate/internal/cli/printer"
+	"syncgate.dev/syncgate/internal/webhooks"
 )
 
 // retryPause is the rest between two runs under --wait.
@@ -20,7 +26,8 @@ const retryPause = 2 * time.Second
 
 type command struct {
 	*flags.Global
-	options
+	options    diagnosis.Options
+	namespace  string
 	format     printer.Format
 	wait       time.Duration
 	canaryFile string
@@ -45,12 +52,13 @@ something could not be checked. Advice leaves it alone.`,
 	set := cmd.Flags()
 	set.StringVarP(&c.namespace, "namespace", "n", "", "only the registrations whose Service is in this namespace (default all)")
 	all := set.BoolP("all-namespaces", "A", false, "all registrations, which is the default")
-	set.BoolVar(&c.direct, "direct", false, "dial the pods' IPs instead of using port-forward")
-	set.BoolVar(&c.testCalls, "test-calls", false, "also send dry-run test calls, and each Service's canaries")
+	set.BoolVar(&c.options.Direct, "direct", false, "dial the pods' IPs instead of using port-forward")
+	set.BoolVar(&c.options.TestCalls, "test-calls", false, "also send dry-run test calls, and each Service's canaries")
 	set.StringVar(&c.canaryFile, "canary", "", "also send the canary in this `file`, to the one Service that it matches")
 	set.DurationVar(&c.wait, "wait", 0, "repeat until there is no finding, for at most this long")
-	flags.AddIgnore(cmd, &c.ignore, checkNames())
-	flags.AddChoice(cmd, &c.format, "output", "o", "output format", printer.JSON, printer.YAML, printer.Wide)
+	global.AddControllerNamespace(cmd, &c.options.ControllerNamespace)
+	flags.AddIgnore(cmd, &c.options.Ignore, diagnosis.Names(false))
+	flags.AddChoice(cmd, &c.format, "output", "o", "output format", printer.JSON, printer.YAML, printer.JUnit, printer.Wide)
 	flags.Complete(cmd, "namespace", global.CompleteNamespaces)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		switch {
@@ -67,21 +75,24 @@ something could not be checked. Advice leaves it alone.`,
 }
 
 func (c *command) run(cmd *cobra.Command, _ []string) (err error) {
-	c.gate, c.commands = c.Gate(), c.Commands()
-	if c.canary, err = readCanary(c.canaryFile, cmd.InOrStdin()); err != nil {
+	progress := printer.NewProgress(cmd.ErrOrStderr())
+	c.options.Selection = cluster.Selection{Gate: c.Gate(), Namespace: c.namespace, Selector: labels.Everything()}
+	c.options.Commands, c.options.Progress, c.options.NeedsRegistration = c.Commands(), progress.Show, c.wait > 0 && c.namespace != ""
+	if c.options.Canary, err = readCanary(c.canaryFile, cmd.InOrStdin()); err != nil {
 		return fmt.Errorf("--canary %s: %w", c.canaryFile, err)
 	}
 	clients, err := c.Clients()
 	if err != nil {
 		return err
 	}
-	ctx, progress := cmd.Context(), printer.NewProgress(cmd.ErrOrStderr())
-	var res *result
+	ctx := cmd.Context()
+	var res *diagnosis.Result
 	// The last run is finished and reported, so the wait has no deadline of its own.
 	deadline := time.Now().Add(c.wait)
 	_ = wait.PollUntilContextCancel(ctx, retryPause, true, func(ctx context.Context) (bool, error) {
-		res, err = examine(ctx, clients, c.options, progress)
-		return err == nil && len(res.Findings) == 0 || !time.Now().Before(deadline), nil
+		res, err = diagnosis.Run(ctx, clients, c.options)
+		settled := err == nil && len(res.Findings) == 0 && (len(res.Registrations) > 0 || !c.options.NeedsRegistration)
+		return settled || !time.Now().Before(deadline), nil
 	})
 	progress.Show("")
 	if ctx.Err() != nil {
@@ -91,15 +102,33 @@ func (c *command) run(cmd *cobra.Command, _ []string) (err error) {
 	}
 
 	out := printer.New(cmd.OutOrStdout(), c.format)
-	if out.Structured() {
-		out.Encode(res)
-		return res.Exit(out)
-	}
-	examined := printer.Count(res.examined, "registration") + " and " + printer.Count(res.replicas, "replica")
+	examined := printer.Count(res.Examined, "registration") + " and " + printer.Count(res.Replicas, "replica")
 	if c.namespace != "" {
 		examined += " in namespace " + c.namespace
 	}
-	res.printTable(out)
-	res.Print(out, examined)
-	return res.Exit(out)
+	if c.format == "" || c.format == printer.Wide {
+		printTable(out, res.Registrations)
+	}
+	res.Advice = printer.NewList(res.Advice).Items
+	return res.Write(out, cmd.Name(), res, examined)
+}
+
+// readCanary returns the text of a valid canary, or nothing if no file is named.
+func readCanary(name string, stdin io.Reader) (string, error) {
+	if name == "" {
+		return "", nil
+	}
+	if name != "-" {
+		file, err := os.Open(name)
+		if err != nil {
+			return "", err
+		}
+		defer file.Close()
+		stdin = file
+	}
+	text, err := io.ReadAll(io.LimitReader(stdin, webhooks.MaxCanaryBytes+1))
+	if err == nil {
+		_, err = webhooks.ParseCanary(diagnosis.CanaryName, string(text))
+	}
+	return string(text), err
 }

@@ -6,56 +6,57 @@ import (
 	"slices"
 	"strings"
 
+	"syncgate.dev/syncgate/internal/cli/diagnosis"
 	"syncgate.dev/syncgate/internal/cli/printer"
 	"syncgate.dev/syncgate/internal/webhooks"
 )
 
+// nameWidth is what 120 columns leave beside the longest policy and result.
+const nameWidth = 77
+
 var shortKinds = map[string]string{webhooks.Validating.Name: "validating", webhooks.Mutating.Name: "mutating", webhooks.CRD.Name: "conversion"}
 
-// printTable gives a row for each replica. Unless it is wide, replicas that all pass share one, and so do
-// the webhooks of a configuration that read the same.
-func (res *result) printTable(out *printer.Printer) {
-	if len(res.Registrations) == 0 {
+// printTable lists each Service, its registrations and their replicas. Unless it is wide, replicas that all
+// pass share their registration's row.
+func printTable(out *printer.Printer, registrations []diagnosis.Registration) {
+	if len(registrations) == 0 {
 		return
 	}
 	wide, table := out.Format == printer.Wide, out.NewTable()
-	row := func(v verdict, before []string, after ...string) (cells []printer.Cell) {
-		for _, text := range before {
-			cells = append(cells, printer.Cell{Text: text})
+	add := func(name, policy string, r diagnosis.Replica) {
+		if runes := []rune(name); !wide && len(runes) > nameWidth {
+			name = string(runes[:nameWidth/2-1]) + "..." + string(runes[len(runes)-nameWidth/2+1:])
 		}
-		cells = append(cells, printer.Cell{Text: v.Result, Colour: v.colour})
+		cells := []printer.Cell{{Text: name}, {Text: policy}, {Text: r.Result, Colour: r.Colour}}
 		if wide {
-			for _, text := range append(after, v.Message) {
-				cells = append(cells, printer.Cell{Text: cmp.Or(text, "-")})
-			}
+			cells = append(cells, printer.Cell{Text: r.IP}, printer.Cell{Text: r.Node}, printer.Cell{Text: r.Message})
 		}
-		return cells
+		table.Add(cells...)
 	}
-	table.Add(row(verdict{Result: "RESULT", Message: "MESSAGE"}, []string{"REGISTRATION", "POLICY", "SERVICE", "REPLICA"}, "WEBHOOK", "IP", "NODE")...)
-	shown := map[string]bool{}
-	for _, r := range res.Registrations {
-		var rows [][]printer.Cell
-		first := []string{cmp.Or(shortKinds[r.Kind], strings.ToLower(r.Kind)) + "/" + r.Name, r.Policy, cmp.Or(r.Service, r.URL)}
-		add := func(name string, replica replicaResult) {
-			rows, first = append(rows, row(replica.verdict, append(first, name), r.Webhook, replica.IP, replica.Node)), make([]string, len(first))
+	add("SERVICE, REGISTRATION, REPLICA", "POLICY", diagnosis.Replica{IP: "IP", Node: "NODE", Verdict: diagnosis.Verdict{Result: "RESULT", Message: "MESSAGE"}})
+	var heading string
+	for _, r := range registrations {
+		if server := cmp.Or(r.Service, r.URL); server != heading {
+			heading = server
+			add(heading, "", diagnosis.Replica{})
 		}
-		if r.Result != resultOK || len(r.Replicas) == 0 {
-			add("-", replicaResult{verdict: r.verdict})
+		name := "  " + cmp.Or(shortKinds[r.Kind], strings.ToLower(r.Kind)) + "/" + r.Name
+		if r.Webhook != "" && (wide || r.OneOfSeveral) {
+			name += " " + r.Webhook
 		}
-		if !wide && len(r.Replicas) > 1 && !slices.ContainsFunc(r.Replicas, func(r replicaResult) bool { return r.Result != resultOK || !r.Ready }) {
-			add(fmt.Sprint("all ", len(r.Replicas)), r.Replicas[0])
-			r.Replicas = nil
+		allPass := !slices.ContainsFunc(r.Replicas, func(r diagnosis.Replica) bool { return r.Result != diagnosis.OK || !r.Ready })
+		if r.Result == diagnosis.OK && !allPass {
+			r.Result = ""
+		} else if r.Result == diagnosis.OK && len(r.Replicas) > 0 {
+			r.Result = fmt.Sprintf("%s on %s", r.Result, printer.Count(len(r.Replicas), "replica"))
 		}
+		add(name, r.Policy, diagnosis.Replica{Verdict: r.Verdict})
 		for _, replica := range r.Replicas {
 			if !replica.Ready {
 				replica.Name += " (not Ready)"
 			}
-			add(replica.Name, replica)
-		}
-		if text := fmt.Sprint(rows); !shown[text] {
-			shown[text] = true
-			for _, cells := range rows {
-				table.Add(cells...)
+			if wide || !allPass {
+				add("    "+replica.Name, "", replica)
 			}
 		}
 	}

@@ -4,6 +4,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"net/url"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,8 +36,15 @@ func (c Clients) Namespace(ctx context.Context, name string) webhooks.Namespace 
 	found := webhooks.Namespace{Name: name}
 	if read, err := c.Core.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); err == nil {
 		found.Labels = read.Labels
+	} else {
+		found.Missing = apierrors.IsNotFound(err)
 	}
 	return found
+}
+
+// PodURL is the address of a pod's subresource.
+func (c Clients) PodURL(namespace, name, subresource string) *url.URL {
+	return c.Core.CoreV1().RESTClient().Get().Namespace(namespace).Resource("pods").Name(name).SubResource(subresource).Timeout(0).URL()
 }
 
 // Needs adds to a denial the right to ask for. The namespace is empty for the whole cluster. It returns nil for nil.

@@ -1,17 +1,17 @@
+// Package doctor finds what keeps gates from working, or would turn a closed gate into an outage.
 package doctor
 
 import (
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"syncgate.dev/syncgate/internal/cli/diagnosis"
 	"syncgate.dev/syncgate/internal/cli/flags"
 	"syncgate.dev/syncgate/internal/cli/printer"
 )
 
 type command struct {
 	*flags.Pods
-	controllerNamespace string
-	ignore              []string
+	options diagnosis.Options
 }
 
 // NewCommand returns the subcommand.
@@ -26,42 +26,27 @@ are none but something could not be checked.`,
 		Example: global.Examples("doctor", "doctor -n policy --ignore SharedService"),
 		Args:    cobra.NoArgs,
 	}
-	c := &command{Pods: flags.NewPods(cmd, global, "all", printer.JSON, printer.YAML, printer.Wide)}
-	cmd.Flags().StringVar(&c.controllerNamespace, "controller-namespace", metav1.NamespaceSystem, "where to look for the controller if a search of the cluster is denied or finds none")
-	flags.AddIgnore(cmd, &c.ignore, checkNames())
-	flags.Complete(cmd, "controller-namespace", global.CompleteNamespaces)
+	c := &command{Pods: flags.NewPods(cmd, global, "all", printer.JSON, printer.YAML, printer.JUnit, printer.Wide)}
+	global.AddControllerNamespace(cmd, &c.options.ControllerNamespace)
+	flags.AddIgnore(cmd, &c.options.Ignore, diagnosis.Names(true))
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = c.run
 	return cmd
 }
 
-func (c *command) run(cmd *cobra.Command, _ []string) error {
+func (c *command) run(cmd *cobra.Command, _ []string) (err error) {
 	c.AllNamespaces = c.AllNamespaces || c.Namespace == ""
-	selection, err := c.Selection(nil)
-	if err != nil {
-		return err
-	}
-	if err := flags.ValidateNamespace("--controller-namespace", c.controllerNamespace); err != nil {
+	if c.options.Selection, err = c.Selection(nil); err != nil {
 		return err
 	}
 	clients, err := c.Clients()
 	if err != nil {
 		return err
 	}
-	ctx := cmd.Context()
-	s, err := takeSnapshot(ctx, clients, options{Selection: selection, ControllerNamespace: c.controllerNamespace, Ignore: c.ignore, Commands: c.Commands()})
+	c.options.GatesOnly, c.options.Commands, c.options.Progress = true, c.Commands(), func(string) {}
+	found, err := diagnosis.Run(cmd.Context(), clients, c.options)
 	if err != nil {
 		return err
 	}
-	found := s.runChecks(ctx)
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	out := printer.New(cmd.OutOrStdout(), c.Format)
-	if out.Structured() {
-		out.Encode(found)
-	} else {
-		found.Print(out, printer.Count(len(s.gated), "gated pod")+" "+selection.String())
-	}
-	return found.Exit(out)
+	return found.Write(printer.New(cmd.OutOrStdout(), c.Format), cmd.Name(), found.Report, printer.Count(found.GatedPods, "gated pod")+" "+c.options.Selection.String())
 }

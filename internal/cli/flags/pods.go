@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -66,6 +67,16 @@ func NoteIfNone(cmd *cobra.Command, selection cluster.Selection, found int) {
 	if found == 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "No pods %s have the gate %s.\n", selection, selection.Gate)
 	}
+}
+
+// AddControllerNamespace adds --controller-namespace.
+func (g *Global) AddControllerNamespace(cmd *cobra.Command, namespace *string) {
+	*namespace = metav1.NamespaceSystem
+	cmd.Flags().Func("controller-namespace", "the `namespace` in which a pod is believed to be the controller (default kube-system)", func(name string) error {
+		*namespace = name
+		return ValidateNamespace("--controller-namespace", name)
+	})
+	Complete(cmd, "controller-namespace", g.CompleteNamespaces)
 }
 
 // ValidateNamespace refuses a value of the flag that no namespace can have.

@@ -18,6 +18,8 @@ const (
 	Wide Format = "wide"
 	JSON Format = "json"
 	YAML Format = "yaml"
+	// JUnit is written by package report.
+	JUnit Format = "junit"
 )
 
 // Colour is an ANSI colour. The zero value is the terminal's own.

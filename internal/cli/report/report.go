@@ -3,7 +3,6 @@ package report
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"syncgate.dev/syncgate/internal/cli/printer"
@@ -32,9 +31,11 @@ func (c ExitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 // Report is what a command found. Its JSON form is public.
 type Report struct {
 	Findings []Finding `json:"findings"`
-	// Advice leaves the exit code alone. Only check gives any.
+	// Advice leaves the exit code alone.
 	Advice     []Finding `json:"advice,omitzero"`
 	NotChecked []Gap     `json:"notChecked"`
+
+	checks []string
 }
 
 // Finding is one fault and its fix.
@@ -55,20 +56,9 @@ type Gap struct {
 	Why   string `json:"why"`
 }
 
-// New returns a report whose lists are never null.
-func New() *Report {
-	return &Report{Findings: []Finding{}, NotChecked: []Gap{}}
-}
-
-// Recorder writes to a report in the name of one check.
-type Recorder struct {
-	check  string
-	report *Report
-}
-
-// For returns the recorder of a check.
-func (r *Report) For(check string) Recorder {
-	return Recorder{check: check, report: r}
+// New returns a report on these checks, whose findings and gaps are never null.
+func New(checks []string) *Report {
+	return &Report{Findings: []Finding{}, NotChecked: []Gap{}, checks: checks}
 }
 
 // NewFinding makes the problem safe to print.
@@ -76,27 +66,17 @@ func NewFinding(check string, objects []string, problem, fix string) Finding {
 	return Finding{Check: check, Objects: objects, Problem: plaintext.Clean(problem, maxProblemBytes), Fix: fix}
 }
 
-// Find records a finding.
-func (r Recorder) Find(objects []string, problem, fix string) {
-	r.report.Findings = append(r.report.Findings, NewFinding(r.check, objects, problem, fix))
-}
-
-// NotChecked records the errors that are not nil as gaps, and reports whether there were any.
-func (r Recorder) NotChecked(errs ...error) (found bool) {
-	for _, err := range errs {
-		if err == nil {
-			continue
-		}
-		found = true
-		if gap := (Gap{Check: r.check, Why: plaintext.Clean(err.Error(), maxProblemBytes)}); !slices.Contains(r.report.NotChecked, gap) {
-			r.report.NotChecked = append(r.report.NotChecked, gap)
-		}
+// Write prints the report in the printer's format, and returns what the command ends with. The document
+// is for JSON and YAML, and holds the report.
+func (r *Report) Write(out *printer.Printer, command string, document any, examined string) error {
+	switch {
+	case out.Structured():
+		out.Encode(document)
+	case out.Format == printer.JUnit:
+		r.printJUnit(out, command)
+	default:
+		r.print(out, examined)
 	}
-	return found
-}
-
-// Exit returns what the command ends with, once it has printed the report.
-func (r *Report) Exit(out *printer.Printer) error {
 	switch {
 	case out.Err() != nil:
 		return out.Err()
@@ -108,13 +88,13 @@ func (r *Report) Exit(out *printer.Printer) error {
 	return nil
 }
 
-// Print writes the report for people. Its last line says what was examined.
-func (r *Report) Print(out *printer.Printer, examined string) {
+// print writes the report for people. Its last line says what was examined.
+func (r *Report) print(out *printer.Printer, examined string) {
 	for _, finding := range r.Findings {
-		finding.print(out, out.Paint(printer.Red, finding.Check+":"))
+		out.Printf("%s %s\n\n", out.Paint(printer.Red, finding.Check+":"), finding.text(out.Format == printer.Wide))
 	}
 	for _, advice := range r.Advice {
-		advice.print(out, out.Paint(printer.Yellow, "Advice ("+advice.Check+"):"))
+		out.Printf("%s %s\n\n", out.Paint(printer.Yellow, "Advice ("+advice.Check+"):"), advice.text(out.Format == printer.Wide))
 	}
 	var causes []string
 	affected := map[string][]string{}
@@ -136,14 +116,14 @@ func (r *Report) Print(out *printer.Printer, examined string) {
 	out.Printf("%s Examined %s.\n", verdict, examined)
 }
 
-func (f Finding) print(out *printer.Printer, title string) {
+func (f Finding) text(allObjects bool) string {
 	most := MostObjects
-	if out.Format == printer.Wide {
+	if allObjects {
 		most = len(f.Objects)
 	}
 	text := f.Problem
 	if f.Effect != "" {
 		text += "\nEffect: " + f.Effect
 	}
-	out.Printf("%s %s%s\n\n", title, plaintext.List(f.Objects, most), printer.Indent(text+"\nFix: "+f.Fix))
+	return plaintext.List(f.Objects, most) + printer.Indent(text+"\nFix: "+f.Fix)
 }

@@ -10,30 +10,27 @@ import (
 )
 
 func TestFindingsBeatGapsAndAdviceCountsForNothing(t *testing.T) {
-	r, out := New(), printer.New(io.Discard, "")
+	r, out := New(nil), printer.New(io.Discard, "")
 	expect := func(want error) {
 		t.Helper()
-		if got := r.Exit(out); !errors.Is(got, want) {
+		if got := r.Write(out, "check", r, ""); !errors.Is(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
 	r.Advice = []Finding{{Check: "Hint"}}
-	r.For("One").NotChecked(nil)
 	expect(nil)
-	r.For("One").NotChecked(errors.New("denied"))
+	r.NotChecked = []Gap{{"One", "denied"}}
 	expect(ExitCode(3))
-	r.For("Two").Find(nil, "broken", "mend it")
+	r.Findings = []Finding{{Check: "Two"}}
 	expect(ExitCode(2))
 }
 
 func TestPrintGivesEachCauseOnce(t *testing.T) {
-	r := New()
-	r.For("Broken").Find([]string{"a", "b", "c", "d"}, "it\x1b is\nbroken", "Run:"+printer.Indent("mend"))
-	for _, check := range []string{"One", "Two", "One"} {
-		r.For(check).NotChecked(errors.New("denied"))
-	}
+	r := New(nil)
+	r.Findings = append(r.Findings, NewFinding("Broken", []string{"a", "b", "c", "d"}, "it\x1b is\nbroken", "Run:"+printer.Indent("mend")))
+	r.NotChecked = []Gap{{"One", "denied"}, {"Two", "denied"}}
 	var got strings.Builder
-	r.Print(printer.New(&got, ""), "4 pods")
+	r.print(printer.New(&got, ""), "4 pods")
 	const want = `Broken: a, b, c and 1 more
   it is broken
   Fix: Run:

@@ -17,6 +17,7 @@ import (
 	"syncgate.dev/syncgate/test/harness/node"
 	"syncgate.dev/syncgate/test/harness/podsecurity"
 	"syncgate.dev/syncgate/test/harness/poll"
+	"syncgate.dev/syncgate/test/harness/programs"
 	"syncgate.dev/syncgate/test/harness/shell"
 	"syncgate.dev/syncgate/test/harness/webhook"
 )
@@ -136,6 +137,16 @@ func listeningOn(address string) func(*corev1.PodSpec) {
 		container.Env = append(container.Env, corev1.EnvVar{Name: "POD_IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}}})
 		container.Args = append(container.Args, "--webhook-bind-address="+address)
 	}
+}
+
+// runFix runs the commands of a fix as they are printed.
+func (p *product) runFix(found check.Finding) {
+	p.t.Helper()
+	sh := shell.New(p.t, shared.Kubeconfig)
+	kubectl, err := programs.Path(p.t.Context(), "kubectl")
+	p.must(err)
+	sh.Link("kubectl", kubectl)
+	sh.Run("sh", "-ec", pasted(found.Fix))
 }
 
 // pasted returns the indented lines of a fix.

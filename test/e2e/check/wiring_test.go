@@ -14,11 +14,9 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"syncgate.dev/syncgate/test/harness/check"
 	"syncgate.dev/syncgate/test/harness/poll"
-	"syncgate.dev/syncgate/test/harness/shell"
 	"syncgate.dev/syncgate/test/harness/webhook"
 )
 
@@ -49,8 +47,8 @@ func TestAHealthyClusterHasNoFinding(t *testing.T) {
 			t.Errorf("%v gave %+v", args, report)
 		}
 	}
-	p.contains(p.text(), "validating/$ns fail-closed $ns/webhook all 2 OK", "No findings. Examined 1 registration and 2 replicas in namespace $ns.")
-	p.contains(p.text("-o", "wide"), p.pods[0].Name+" OK references.example.syncgate.dev "+p.pods[0].Status.PodIP)
+	p.contains(p.text(), "$ns/webhook validating/$ns references.example.syncgate.dev fail-closed OK on 2 replicas", "No findings. Examined 1 registration and 2 replicas in namespace $ns.")
+	p.contains(p.text("-o", "wide"), p.pods[0].Name+" OK "+p.pods[0].Status.PodIP)
 	if dialled.Load() {
 		t.Error("the outside URL was dialled")
 	}
@@ -64,9 +62,7 @@ func TestAConfigurationThatOutlivesItsService(t *testing.T) {
 	p.contains(found.Effect, "fail-closed: requests to create/update configmaps fail.")
 	p.text()
 
-	sh := shell.New(t, shared.Kubeconfig)
-	command := strings.Fields(pasted(found.Fix))
-	sh.Run(command[0], command[1:]...)
+	p.runFix(found)
 	p.expect()
 }
 
@@ -87,13 +83,9 @@ func TestAServiceThatLacksTheRegisteredPort(t *testing.T) {
 func TestAWebhookThatBlocksItsOwnPods(t *testing.T) {
 	t.Parallel()
 	p := deploy(t)
-	register := func(fix string) {
-		p.must(p.Register(t.Context(), p.CA.CertPEM, func(other *admissionv1.ValidatingWebhook) {
-			other.Name, other.MatchConditions, other.Rules[0].Resources = "pods.example.com", nil, []string{"pods"}
-			p.must(yaml.UnmarshalStrict([]byte(fix), other))
-		}))
-	}
-	register("")
+	p.must(p.Register(t.Context(), p.CA.CertPEM, func(other *admissionv1.ValidatingWebhook) {
+		other.Name, other.MatchConditions, other.Rules[0].Resources = "pods.example.com", nil, []string{"pods"}
+	}))
 	found := p.expect("BlocksItsOwnPods")[0]
 	p.contains(found.Problem, "pods.example.com", "the creation of its own pods")
 	p.must(p.run("--ignore", "BlocksItsOwnPods").Has())
@@ -110,8 +102,9 @@ func TestAWebhookThatBlocksItsOwnPods(t *testing.T) {
 		}
 		return err
 	})
-	p.contains(p.expect("NoReadyReplica", "BlocksItsOwnPods")[0].Problem, "no pod has the labels app=webhook")
-	register(pasted(found.Fix))
+	stuck := p.expect("NoReadyReplica", "BlocksItsOwnPods")
+	p.contains(stuck[0].Problem+stuck[1].Fix, "no pod has the labels app=webhook", "the way out")
+	p.runFix(stuck[1])
 	p.must(p.run("--wait=2m").Has())
 }
 

@@ -82,7 +82,7 @@ func TestDoctorAgreesWithTheAPIServerOnWhatAWebhookBlocks(t *testing.T) {
 				}
 			}
 
-			s.register(test.kind, test.fields+"\n"+strings.Join(pasted(found.Fix), ""))
+			s.runFix(found)
 			s.awaitRefused()
 			s.diagnose()
 		})
@@ -110,7 +110,7 @@ objectSelector: {matchExpressions: [{key: app, operator: DoesNotExist}]}
 	await(true)
 	found := s.diagnose("ControllerBlocked")[0]
 	s.expect(found.Problem, "ServiceAccount token of the controller's pods", "kubelet's status updates of the controller's pods")
-	s.register("Validating", fields+strings.Join(pasted(found.Fix), ""))
+	s.runFix(found)
 	await(false)
 	s.diagnose()
 }
@@ -118,10 +118,11 @@ objectSelector: {matchExpressions: [{key: app, operator: DoesNotExist}]}
 func TestDoctorsExemptionLeavesClusterScopedRequestsAlone(t *testing.T) {
 	s := healthySite(t)
 	s.register("Validating", rule("*", "*", "*/*"))
-	exemption := strings.Join(pasted(s.diagnose("ControllerBlocked")[0].Fix), "")
+	found := s.diagnose("ControllerBlocked")[0]
 	s.register("Validating", `rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [nodes]}]
 objectSelector: {matchLabels: {test: NAMESPACE}}
-`+exemption)
+`)
+	s.runFix(found)
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: s.namespace, Labels: map[string]string{"test": s.namespace}}}
 	poll.Eventually(t, func() error {
 		_, err := shared.Client.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})

@@ -69,14 +69,15 @@ func TestCheckFollowsURLsOnlyToServices(t *testing.T) {
 	s.registerAt("short", "{url: 'https://short.NAMESPACE/mutate'}")
 	s.registerAt("domain", "{url: 'https://no-service.NAMESPACE/mutate'}")
 	s.registerAt("gone", "{url: 'https://gone.NAMESPACE.svc/mutate'}")
-	s.runCheck("ServiceMissing", "NoReadyReplica")
+	s.runCheck("NoReadyReplica")
 	table := s.run(2, "check -n NAMESPACE").stdout
-	s.expect(table, "mutating/$ns-alias fail-closed $ns/alias - NotExamined", "$ns/gone - ServiceMissing", "$ns/short - NoReadyReplica")
-	s.expectNo(table, "no-service")
+	s.expect(table, "$ns/alias mutating/$ns-alias fail-closed NotExamined", "$ns/short mutating/$ns-short fail-closed NoReadyReplica",
+		"https://gone.$ns.svc/mutate mutating/$ns-gone fail-closed NotExamined")
+	s.expectNo(table, "delete")
 
 	var fromYAML check.Report
 	s.check(yaml.UnmarshalStrict([]byte(s.run(2, "check -n NAMESPACE -o yaml --wait=1ms").stdout), &fromYAML))
-	if len(fromYAML.Registrations) != 3 || len(fromYAML.Findings) != 2 {
+	if len(fromYAML.Registrations) != 4 || len(fromYAML.Findings) != 1 {
 		t.Errorf("got %+v", fromYAML)
 	}
 }
@@ -109,6 +110,8 @@ func TestCheckGivesOnlyAdviceOnWhatIsNeverCalled(t *testing.T) {
 	found := s.runCheck("ServiceMissing").Findings[0]
 	s.expect(found.Effect, "convert Widget.$ns.example fail")
 	s.expectNo(found.Fix, "delete")
+	s.runFix(found)
+	s.runCheck()
 }
 
 func TestCheckExplainsPodsThatDoNotRun(t *testing.T) {

@@ -12,20 +12,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"syncgate.dev/syncgate/internal/gatedpod"
+	"syncgate.dev/syncgate/test/harness/check"
 	"syncgate.dev/syncgate/test/harness/kubelet"
 	"syncgate.dev/syncgate/test/harness/poll"
 )
 
 const examine = "doctor -n NAMESPACE --controller-namespace NAMESPACE"
 
-type finding struct {
-	Check, Problem, Fix string
-	Objects             []string
-}
+type finding = check.Finding
 
 type report struct {
-	Findings   []finding
-	NotChecked []struct{ Check, Why string }
+	Findings, Advice []finding
+	NotChecked       []struct{ Check, Why string }
 }
 
 // diagnose expects findings of exactly these checks, with nothing left unchecked.
@@ -340,7 +338,7 @@ func TestDoctorCanaryFailsEverywhere(t *testing.T) {
 	fail("a")
 	s.diagnose("GateFailing")
 	fail("b")
-	s.expect(s.diagnose("CanaryFailsEverywhere", "GateFailing")[0].Problem, "Canary needs-owner fails on every replica")
+	s.expect(s.diagnose("CanaryFailsEverywhere")[0].Problem, "Canary needs-owner fails on every replica")
 }
 
 func TestDoctorEvictionNotAllowed(t *testing.T) {

@@ -1,4 +1,4 @@
-package check
+package diagnosis
 
 import (
 	"cmp"
@@ -16,15 +16,23 @@ const mostResources = 5
 
 var policies = map[webhooks.Weight]string{webhooks.FailClosed: "fail-closed", webhooks.FailOpen: "fail-open", webhooks.NeverCalled: "never-called"}
 
-// effect says which requests suffer and how, in a line for each failure policy.
-func (f fault) effect() string {
+// effect is how a fault departs from failing every call.
+type effect struct {
+	// outcome replaces what the failure policy would make of a request, and when limits it.
+	outcome, when string
+	// hangs means that a call takes its whole timeout, and harmless that no request suffers.
+	hangs, harmless bool
+}
+
+// describe says which requests suffer and how, in a line for each failure policy.
+func (e effect) describe(registrations, hanging []webhooks.Registration) string {
 	var lines []string
 	for _, policy := range []struct {
 		weight  webhooks.Weight
 		outcome string
 	}{{webhooks.FailClosed, "fail"}, {webhooks.FailOpen, "go through unchecked"}} {
 		var requests []string
-		for _, registration := range f.registrations {
+		for _, registration := range registrations {
 			if registration.Weight == policy.weight {
 				requests = append(requests, requestsOf(registration)...)
 			}
@@ -32,10 +40,20 @@ func (f fault) effect() string {
 		if len(requests) > 0 {
 			slices.Sort(requests)
 			lines = append(lines, clean(fmt.Sprintf("%s: requests to %s %s%s.", policies[policy.weight],
-				plaintext.List(slices.Compact(requests), mostResources), cmp.Or(f.outcome, policy.outcome), f.when)))
+				plaintext.List(slices.Compact(requests), mostResources), cmp.Or(e.outcome, policy.outcome), e.when)))
 		}
 	}
 	return cmp.Or(strings.Join(lines, "\n"), "none so far, since the API server never calls it.")
+}
+
+// hanging returns the registrations whose calls take their whole timeout.
+func (s *snapshot) hanging() (all []webhooks.Registration) {
+	for _, f := range s.faults {
+		if f.hangs && !f.advice {
+			all = append(all, f.registrations...)
+		}
+	}
+	return all
 }
 
 func requestsOf(registration webhooks.Registration) (requests []string) {

@@ -1,4 +1,4 @@
-package doctor
+package diagnosis
 
 import (
 	"testing"
@@ -6,27 +6,25 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"syncgate.dev/syncgate/internal/cli/report"
 )
 
 // This cannot be shown quickly on an API server, which sets a pod's age itself.
 func TestAPodThatALeaderIgnoresIsOutOfScope(t *testing.T) {
 	aged := func(name string, age time.Duration) *corev1.Pod {
-		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "policy", Name: name, CreationTimestamp: metav1.NewTime(time.Now().Add(-age))}}
+		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "policy", Name: name, UID: "same", CreationTimestamp: metav1.NewTime(time.Now().Add(-age))}}
 	}
 	s := &snapshot{
 		gated:   []*corev1.Pod{aged("old", time.Hour), aged("new", -time.Hour)},
-		install: &installation{leases: []lease{{holder: "laptop_1", live: true}}},
+		install: func() *installation { return &installation{leases: []lease{{holder: "laptop_1", live: true}}} },
 	}
-	found := report.New()
-	outOfScope(t.Context(), s, found.For("OutOfScope"))
+	outOfScope(t.Context(), s, recorder{check{name: "OutOfScope"}, s})
+	found := s.result([]string{"OutOfScope"})
 	if len(found.Findings) != 1 || len(found.Findings[0].Objects) != 1 || found.Findings[0].Objects[0] != "Pod policy/old" {
 		t.Errorf("want the old pod alone, got %+v", found.Findings)
 	}
 }
 
-func TestParseReplica(t *testing.T) {
+func TestParseController(t *testing.T) {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "policy", Labels: map[string]string{"app": "webhook"}}}
 	for want, lines := range map[string][][]string{
 		"covers":        {{}, {"--namespaces", "a, policy"}, {"--namespaces=a", "--namespaces=policy"}, {"-v", "2", "--new-flag", "--selector=app"}},
@@ -35,7 +33,7 @@ func TestParseReplica(t *testing.T) {
 		"no controller": {{"release", "-A", "--watch"}},
 	} {
 		for _, args := range lines {
-			r, isController := parseReplica(&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{
+			r, isController := parseController(&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{
 				{Name: "sidecar", Args: []string{"--namespaces=wrong"}},
 				{Name: "gatecontroller", Command: append([]string{"/gatecontroller"}, args...)},
 			}}})

@@ -1,4 +1,4 @@
-package doctor
+package diagnosis
 
 import (
 	"context"
@@ -10,9 +10,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"syncgate.dev/syncgate/internal/cli/doctor/netpolicy"
-	"syncgate.dev/syncgate/internal/cli/report"
+	"syncgate.dev/syncgate/internal/cli/cluster"
+	"syncgate.dev/syncgate/internal/cli/diagnosis/netpolicy"
 	"syncgate.dev/syncgate/internal/gatedpod"
 	"syncgate.dev/syncgate/internal/probe"
 )
@@ -20,24 +21,18 @@ import (
 // listenTime is how long a healthy process may take to open its ports.
 const listenTime = 30 * time.Second
 
-func unreachable(ctx context.Context, s *snapshot, rec report.Recorder) {
-	rec.NotChecked(s.podsErr)
-	for _, c := range groupByOwner(s.gated, func(pod *corev1.Pod) string {
-		entry := s.entry(pod)
-		starting := time.Since(gatedpod.InspectContainers(pod).NewestStart) < listenTime
-		if !entry.Cause.Info().Unreachable || starting {
-			return ""
+func unreachable(ctx context.Context, s *snapshot, rec recorder) {
+	rec.notChecked(s.podsErr)
+	for _, pod := range s.gated {
+		if entry := s.entry(pod); entry.Cause.Info().Unreachable && time.Since(gatedpod.InspectContainers(pod).NewestStart) >= listenTime {
+			rec.add(fault{pod: pod, key: string(entry.Cause), problem: fmt.Sprintf("The controller cannot reach these pods (%s): %s", entry.Cause, entry.Message), fix: s.openPath(ctx, rec, pod)})
 		}
-		return string(entry.Cause)
-	}) {
-		pod := c.pods[0]
-		rec.Find(podNames(c.pods), fmt.Sprintf("The controller cannot reach these pods (%s): %s", c.fault, s.entry(pod).Message), s.openPath(ctx, rec, pod))
 	}
 }
 
 // openPath says how to let the controller's probes through to the pod.
-func (s *snapshot) openPath(ctx context.Context, rec report.Recorder, pod *corev1.Pod) string {
-	rec.NotChecked(s.webhooks.Errs()...)
+func (s *snapshot) openPath(ctx context.Context, rec recorder, pod *corev1.Pod) string {
+	rec.notChecked(s.Errs()...)
 	ports := s.probedPorts(pod)
 	general := fmt.Sprintf("Check that the process listens on the pod's address, and that no mesh, firewall or policy keeps the controller from ports %v.", ports)
 	if len(ports) == 0 {
@@ -46,9 +41,12 @@ func (s *snapshot) openPath(ctx context.Context, rec report.Recorder, pod *corev
 	if pod.Spec.HostNetwork {
 		return general + "\nThe pod uses the host's network, so look at the node's firewall."
 	}
-	from, found := s.install.managerOf(pod)
-	if rec.NotChecked(s.install.unknown()) || !found {
+	from, found := s.install().managerOf(pod)
+	if rec.notChecked(s.install().unknown()) || !found {
 		return general
+	}
+	if doubt := s.install().doubt; doubt != "" {
+		return general + "\n" + doubt
 	}
 	controller := from.pod
 	if controller.Spec.HostNetwork {
@@ -70,7 +68,7 @@ func (s *snapshot) openPath(ctx context.Context, rec report.Recorder, pod *corev
 		{networkingv1.PolicyTypeEgress, controller.Namespace, pod.Namespace, nil},
 	} {
 		policies, err := s.networkPolicies(ctx, side.namespace)
-		allRead = !rec.NotChecked(err) && allRead
+		allRead = !rec.notChecked(err) && allRead
 		for _, connection.Port = range ports {
 			// The pod is unreachable, so an ipBlock that should let the probes through is not believed.
 			withoutBlocks := connection
@@ -98,6 +96,17 @@ func (s *snapshot) openPath(ctx context.Context, rec report.Recorder, pod *corev
 	}
 }
 
+func (s *snapshot) networkPolicies(ctx context.Context, namespace string) ([]networkingv1.NetworkPolicy, error) {
+	if _, known := s.policies[namespace]; !known {
+		list, err := s.clients.Core.NetworkingV1().NetworkPolicies(namespace).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, cluster.CannotRead("NetworkPolicies", err)
+		}
+		s.policies[namespace] = list.Items
+	}
+	return s.policies[namespace], nil
+}
+
 // policyName differs wherever the policy does, so that applying one fix never replaces another.
 func policyName(direction networkingv1.PolicyType, namespace string, ports []int32, isolator *networkingv1.NetworkPolicy) string {
 	return fmt.Sprintf("syncgate-probes-%08x", crc32.ChecksumIEEE(fmt.Append(nil, direction, namespace, ports, isolator.Name)))
@@ -105,7 +114,7 @@ func policyName(direction networkingv1.PolicyType, namespace string, ports []int
 
 func (s *snapshot) probedPorts(pod *corev1.Pod) []int32 {
 	var ports []int32
-	target := probe.Target{Pod: pod, Config: gatedpod.ParseConfig(pod), Containers: gatedpod.Containers{Running: true, Ready: true}, Match: s.webhooks.Catalog.Match(pod)}
+	target := probe.Target{Pod: pod, Config: gatedpod.ParseConfig(pod), Containers: gatedpod.Containers{Running: true, Ready: true}, Match: s.Catalog.Match(pod)}
 	for _, check := range probe.Plan(target) {
 		if port := check.Address.Port(); port != 0 {
 			ports = appendNew(ports, int32(port))

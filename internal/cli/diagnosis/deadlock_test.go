@@ -1,7 +1,8 @@
-package cluster
+package diagnosis
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -16,9 +17,9 @@ func TestWhichStepsOfAPodsStartARuleBlocks(t *testing.T) {
 			Operations: []admissionv1.OperationType{"*"},
 			Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{resource}},
 		}}}
-		for _, step := range StartSteps(pod, webhooks.Namespace{Name: "team"}) {
-			if answer, _ := webhooks.Blocks(webhook, step.Request); answer == webhooks.Yes {
-				steps = append(steps, step.What)
+		for _, step := range podStart(pod, webhooks.Namespace{Name: "team"}, "") {
+			if answer, _ := webhooks.Blocks(webhook, step.request); answer == webhooks.Yes {
+				steps = append(steps, strings.TrimSuffix(step.what, " of "))
 			}
 		}
 		return steps

@@ -1,10 +1,8 @@
-package check
+package diagnosis
 
 import (
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,71 +15,41 @@ import (
 	"syncgate.dev/syncgate/internal/webhooks"
 )
 
-// canaryName is that of the canary from a file.
-const canaryName = "from-file"
+// CanaryName is that of the canary from a file.
+const CanaryName = "from-file"
 
-// readCanary returns the text of a valid canary, or nothing if no file is named.
-func readCanary(name string, stdin io.Reader) (string, error) {
-	if name == "" {
-		return "", nil
+// catalogFor has only the Service, with only the annotations that the user asked to act on.
+func (s *snapshot) catalogFor(svc *service, getsCanary bool) *webhooks.Catalog {
+	asked := svc.object.DeepCopy()
+	if !s.TestCalls && !s.Compare {
+		asked.Annotations = nil
 	}
-	if name != "-" {
-		file, err := os.Open(name)
-		if err != nil {
-			return "", err
-		}
-		defer file.Close()
-		stdin = file
+	if getsCanary {
+		metav1.SetMetaDataAnnotation(&asked.ObjectMeta, webhooks.CanaryPrefix+CanaryName, s.Canary)
 	}
-	text, err := io.ReadAll(io.LimitReader(stdin, webhooks.MaxCanaryBytes+1))
-	if err == nil {
-		_, err = webhooks.ParseCanary(canaryName, string(text))
-	}
-	return string(text), err
-}
-
-// planCalls gives each Service a catalog of its own, with only the annotations that the user asked to act on.
-func (c *checker) planCalls(ctx context.Context, services []*service) error {
-	chosen, err := c.serviceForCanary(ctx, services)
-	if err != nil {
-		return fmt.Errorf("--canary: %w", err)
-	}
-	for _, s := range services {
-		if s.object == nil {
-			continue
-		}
-		asked := s.object.DeepCopy()
-		if !c.testCalls {
-			asked.Annotations = nil
-		}
-		if s == chosen {
-			metav1.SetMetaDataAnnotation(&asked.ObjectMeta, webhooks.CanaryPrefix+canaryName, c.canary)
-		}
-		s.catalog = webhooks.NewCatalog(s.registrations, []*corev1.Service{asked})
-	}
-	return nil
+	return webhooks.NewCatalog(svc.registrations, []*corev1.Service{asked})
 }
 
 // serviceForCanary demands one Service, since the right answer of one product is the wrong one of the next.
-func (c *checker) serviceForCanary(ctx context.Context, services []*service) (chosen *service, _ error) {
-	if c.canary == "" {
+func (s *snapshot) serviceForCanary(ctx context.Context) (chosen *service, _ error) {
+	if s.Canary == "" {
 		return nil, nil
 	}
-	canary, err := webhooks.ParseCanary(canaryName, c.canary)
+	canary, err := webhooks.ParseCanary(CanaryName, s.Canary)
 	if err != nil {
 		return nil, err
 	}
-	review, err := c.resolver.Review(ctx, canary)
+	review, err := s.resolver.Review(ctx, canary)
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	for _, s := range services {
-		if s.notExamined == "" && slices.ContainsFunc(s.registrations, func(r webhooks.Registration) bool { return canary.IsFor(r, review) }) {
-			chosen, names = s, append(names, s.name.String())
+	for _, svc := range s.services {
+		if svc.whyNotExamined() == "" && slices.ContainsFunc(svc.registrations, func(r webhooks.Registration) bool { return canary.IsFor(r, review) }) {
+			chosen, names = svc, append(names, clean(svc.name.String()))
 		}
 	}
-	switch errs := c.webhooks.KindErrs(cluster.AdmissionKinds...); {
+	switch errs := s.KindErrs(cluster.AdmissionKinds...); {
 	case len(names) > 1:
 		return nil, fmt.Errorf("it matches webhooks of the Services %s; choose one with -n, or with the canary's field webhook", plaintext.List(names, report.MostObjects))
 	case len(names) == 0 && len(errs) > 0:
@@ -111,12 +79,12 @@ func splitByPath(endpoints []webhooks.Endpoint) {
 }
 
 // calledFor narrows a canary's registrations to those that it is sent to, where that is known.
-func (c *checker) calledFor(ctx context.Context, match webhooks.Match, check probe.Check) []webhooks.Registration {
+func (s *snapshot) calledFor(ctx context.Context, match webhooks.Match, check probe.Check) []webhooks.Registration {
 	for _, canary := range match.Services[0].Settings.Canaries {
 		if canary.Name != check.Canary || canary.Invalid != "" {
 			continue
 		}
-		review, err := c.resolver.Review(ctx, canary)
+		review, err := s.resolver.Review(ctx, canary)
 		called := slices.DeleteFunc(slices.Clone(check.Registrations), func(r webhooks.Registration) bool { return err != nil || !canary.IsFor(r, review) })
 		if len(called) > 0 {
 			return called

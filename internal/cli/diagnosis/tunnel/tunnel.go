@@ -1,4 +1,5 @@
-package check
+// Package tunnel reaches a pod's ports through port-forward.
+package tunnel
 
 import (
 	"context"
@@ -23,20 +24,23 @@ import (
 	"syncgate.dev/syncgate/internal/cli/cluster"
 )
 
-// tunnelTimeout bounds the wait for a kubelet that does not answer.
-const tunnelTimeout = 10 * time.Second
+const (
+	// openTimeout bounds the wait for a kubelet that does not answer.
+	openTimeout       = 10 * time.Second
+	maxComplaintBytes = 4 << 10
+)
 
-// tunnel is a port-forward to one pod. Unlike kubectl's, it listens on no local port.
-type tunnel struct {
+// Tunnel is a port-forward to one pod. Unlike kubectl's, it listens on no local port.
+type Tunnel struct {
 	httpstream.Connection
 	requests atomic.Int64
 	// failure is the tunnel's own, which says nothing of the pod.
 	failure atomic.Pointer[error]
 }
 
-// openTunnel tries WebSocket and then SPDY, as kubectl does. The tunnel ends with the context.
-func openTunnel(ctx context.Context, clients cluster.Clients, pod *corev1.Pod) (*tunnel, error) {
-	url := subresourceURL(clients, pod.Namespace, pod.Name, "portforward")
+// Open tries WebSocket and then SPDY, as kubectl does. The tunnel ends with the context.
+func Open(ctx context.Context, clients cluster.Clients, pod *corev1.Pod) (*Tunnel, error) {
+	url := clients.PodURL(pod.Namespace, pod.Name, "portforward")
 	overWebSocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(url, clients.Config)
 	if err != nil {
 		return nil, err
@@ -57,7 +61,7 @@ func openTunnel(ctx context.Context, clients cluster.Clients, pod *corev1.Pod) (
 		})
 
 	// Dial takes no context.
-	t, dialled := &tunnel{}, make(chan error, 1)
+	t, dialled := &Tunnel{}, make(chan error, 1)
 	go func() {
 		var err error
 		if t.Connection, _, err = dialer.Dial(portforward.PortForwardProtocolV1Name); err == nil {
@@ -70,15 +74,15 @@ func openTunnel(ctx context.Context, clients cluster.Clients, pod *corev1.Pod) (
 	select {
 	case err := <-dialled:
 		return t, err
-	case <-time.After(tunnelTimeout):
-		return nil, fmt.Errorf("no answer in %s", tunnelTimeout)
+	case <-time.After(openTimeout):
+		return nil, fmt.Errorf("no answer in %s", openTimeout)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-// dial connects to the port. The container runtime dials localhost inside the pod, so the IP plays no part.
-func (t *tunnel) dial(_ context.Context, address netip.AddrPort) (net.Conn, error) {
+// Dial connects to the port. The container runtime dials localhost inside the pod, so the IP plays no part.
+func (t *Tunnel) Dial(_ context.Context, address netip.AddrPort) (net.Conn, error) {
 	header := http.Header{}
 	header.Set(corev1.PortHeader, strconv.Itoa(int(address.Port())))
 	header.Set(corev1.PortForwardRequestIDHeader, strconv.FormatInt(t.requests.Add(1), 10))
@@ -88,6 +92,13 @@ func (t *tunnel) dial(_ context.Context, address netip.AddrPort) (net.Conn, erro
 		return nil, t.fail(err)
 	}
 	complaints.Close()
+	// All streams share one reader, so a frame that is left unread on either would stall the later dials.
+	complaint := make(chan string, 1)
+	go func() {
+		text, _ := io.ReadAll(io.LimitReader(complaints, maxComplaintBytes))
+		complaint <- string(text)
+		_, _ = io.Copy(io.Discard, complaints)
+	}()
 	header.Set(corev1.StreamType, corev1.StreamTypeData)
 	data, err := t.CreateStream(header)
 	if err != nil {
@@ -101,35 +112,35 @@ func (t *tunnel) dial(_ context.Context, address netip.AddrPort) (net.Conn, erro
 		data.Close()
 	}()
 	go func() {
-		defer far.Close()
-		if received, _ := io.Copy(far, data); received == 0 {
-			conn.end.Store(new(t.whySilent(complaints)))
+		if received, err := io.Copy(far, data); received == 0 && err == nil {
+			conn.end.Store(new(t.whySilent(<-complaint)))
 		}
+		far.Close()
+		_, _ = io.Copy(io.Discard, data)
 	}()
 	return conn, nil
 }
 
 // whySilent turns the container runtime's text back into the error that a dial would have given.
-func (t *tunnel) whySilent(complaints io.Reader) error {
-	text, _ := io.ReadAll(io.LimitReader(complaints, maxReplyBytes))
+func (t *Tunnel) whySilent(text string) error {
 	for _, errno := range []syscall.Errno{syscall.ECONNREFUSED, syscall.ECONNRESET, syscall.EPIPE} {
-		if strings.Contains(strings.ToLower(string(text)), errno.Error()) {
+		if strings.Contains(strings.ToLower(text), errno.Error()) {
 			return errno
 		}
 	}
 	if len(text) > 0 {
-		return t.fail(errors.New(string(text)))
+		return t.fail(errors.New(text))
 	}
 	return io.EOF
 }
 
-func (t *tunnel) fail(err error) error {
+func (t *Tunnel) fail(err error) error {
 	t.failure.CompareAndSwap(nil, &err)
 	return err
 }
 
-// err returns why a probe that got no answer through the tunnel proves nothing, or nil.
-func (t *tunnel) err() error {
+// Err returns why a probe that got no answer through the tunnel proves nothing, or nil.
+func (t *Tunnel) Err() error {
 	select {
 	case <-t.CloseChan():
 		_ = t.fail(portforward.ErrLostConnectionToPod)

@@ -1,4 +1,4 @@
-package doctor
+package diagnosis
 
 import (
 	"cmp"
@@ -16,7 +16,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
@@ -34,8 +33,8 @@ const (
 
 var controllerLabels = labels.Set{"app.kubernetes.io/name": "syncgate"}
 
-// replica is a controller's pod or, in case none can be created, its Deployment's template.
-type replica struct {
+// controller is a replica's pod or, in case none can be created, its Deployment's template.
+type controller struct {
 	pod            *corev1.Pod
 	gate           corev1.PodConditionType
 	namespaces     []string
@@ -48,13 +47,15 @@ type replica struct {
 // installation is what could be found of the controllers of one gate.
 type installation struct {
 	// replicas leaves out observers, which write nothing.
-	replicas, observers []replica
+	replicas, observers []controller
 	// otherGates are those that other controllers manage.
 	otherGates []corev1.PodConditionType
 	// leases has an entry for each namespace in which a Lease is expected.
 	leases []lease
 	// podsErr means that there may be more replicas.
 	podsErr error
+	// doubt replaces a fix that would grant something to replicas outside the controller's namespace.
+	doubt string
 }
 
 type lease struct {
@@ -64,31 +65,43 @@ type lease struct {
 	err               error
 }
 
-func findInstallation(ctx context.Context, client kubernetes.Interface, gate corev1.PodConditionType, fallback string) *installation {
-	in := &installation{}
+func findInstallation(ctx context.Context, client kubernetes.Interface, gate corev1.PodConditionType, home string) *installation {
+	in, atHome := &installation{}, false
 	add := func(pod *corev1.Pod) {
-		switch found, isController := parseReplica(pod); {
+		switch found, isController := parseController(pod); {
 		case !isController:
 		case found.gate != gate:
 			in.otherGates = append(in.otherGates, found.gate)
+		// Any tenant can give a pod the label, so other namespaces count only if the controller's own has none.
+		case atHome:
 		case found.observe:
 			in.observers = append(in.observers, found)
 		default:
 			in.replicas = append(in.replicas, found)
 		}
 	}
-	in.podsErr = cluster.CannotRead("the controller's pods", search(ctx, client.CoreV1().Pods, fallback, func(pod *corev1.Pod) {
-		if !gatedpod.Finished(pod) {
-			add(pod.DeepCopy())
+	for _, namespace := range []string{home, metav1.NamespaceAll} {
+		labelled := metav1.ListOptions{LabelSelector: controllerLabels.String()}
+		atHome = len(in.replicas)+len(in.observers) > 0
+		err := cluster.CannotRead("the controller's pods", cluster.Each(ctx, client.CoreV1().Pods(namespace).List, labelled, func(pod *corev1.Pod) {
+			if !gatedpod.Finished(pod) {
+				add(pod.DeepCopy())
+			}
+		}))
+		if !atHome {
+			in.podsErr = err
 		}
-	}))
-	if len(in.replicas) == 0 {
-		// A failure leaves the controller unknown, which the checks report.
-		_ = search(ctx, client.AppsV1().Deployments, fallback, func(deployment *appsv1.Deployment) {
-			template := deployment.Spec.Template.DeepCopy()
-			template.Namespace, template.Name = deployment.Namespace, ""
-			add(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec})
-		})
+		if len(in.replicas) == 0 {
+			// A failure leaves the controller unknown, which the checks report.
+			_ = cluster.Each(ctx, client.AppsV1().Deployments(namespace).List, labelled, func(deployment *appsv1.Deployment) {
+				template := deployment.Spec.Template.DeepCopy()
+				template.Namespace, template.Name = deployment.Namespace, ""
+				add(&corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec})
+			})
+		}
+	}
+	if !atHome && len(in.replicas) > 0 {
+		in.doubt = fmt.Sprintf("No controller was found in %s, and anyone can label a pod as one. For the fix, name its namespace with --controller-namespace.", home)
 	}
 	var namespaces []string
 	for _, r := range in.replicas {
@@ -97,7 +110,7 @@ func findInstallation(ctx context.Context, client kubernetes.Interface, gate cor
 		}
 	}
 	if len(in.replicas) == 0 {
-		namespaces = []string{fallback}
+		namespaces = []string{home}
 	}
 	for _, namespace := range namespaces {
 		in.leases = append(in.leases, readLease(ctx, client, namespace, gatedpod.LeaseName(gate)))
@@ -105,24 +118,9 @@ func findInstallation(ctx context.Context, client kubernetes.Interface, gate cor
 	return in
 }
 
-type lister[L runtime.Object] interface {
-	List(context.Context, metav1.ListOptions) (L, error)
-}
-
-// search visits the objects with the controller's label: everywhere or, if that is denied, in one
-// namespace. It then still returns the denial.
-func search[T, L runtime.Object, C lister[L]](ctx context.Context, in func(namespace string) C, fallback string, visit func(T)) error {
-	options := metav1.ListOptions{LabelSelector: controllerLabels.String()}
-	err := cluster.Each(ctx, in(metav1.NamespaceAll).List, options, visit)
-	if apierrors.IsForbidden(err) {
-		return cmp.Or(cluster.Each(ctx, in(fallback).List, options, visit), err)
-	}
-	return err
-}
-
-// parseReplica reads a pod's command line. One that runs a subcommand is no controller.
-func parseReplica(pod *corev1.Pod) (_ replica, isController bool) {
-	r := replica{pod: pod}
+// parseController reads a pod's command line. One that runs a subcommand is no controller.
+func parseController(pod *corev1.Pod) (_ controller, isController bool) {
+	r := controller{pod: pod}
 	container := pod.Spec.Containers[max(0, slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == "gatecontroller" }))]
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
@@ -149,7 +147,7 @@ func parseReplica(pod *corev1.Pod) (_ replica, isController bool) {
 }
 
 // covers reports whether the pod is in the replica's scope.
-func (r replica) covers(pod *corev1.Pod) (bool, error) {
+func (r controller) covers(pod *corev1.Pod) (bool, error) {
 	selector, err := labels.Parse(r.selector)
 	if err != nil || strings.Contains(strings.Join(r.namespaces, ""), "$(") {
 		return false, fmt.Errorf("cannot tell the controller's scope from --namespaces=%s --selector=%s", strings.Join(r.namespaces, ","), r.selector)
@@ -158,26 +156,26 @@ func (r replica) covers(pod *corev1.Pod) (bool, error) {
 }
 
 // managerOf returns a replica that is known to have the pod in its scope.
-func (in *installation) managerOf(pod *corev1.Pod) (replica, bool) {
+func (in *installation) managerOf(pod *corev1.Pod) (controller, bool) {
 	for _, r := range in.replicas {
 		if covers, _ := r.covers(pod); covers {
 			return r, true
 		}
 	}
-	return replica{}, false
+	return controller{}, false
 }
 
-func (r replica) ready() bool {
+func (r controller) ready() bool {
 	return gatedpod.IsTrue(r.pod, corev1.PodReady)
 }
 
 // holds compares with the host name, which may be the pod's name cut short.
-func (r replica) holds(l lease) bool {
+func (r controller) holds(l lease) bool {
 	host, _, _ := strings.Cut(l.holder, "_")
 	return host != "" && (strings.HasPrefix(r.pod.Name, host) || r.pod.Spec.HostNetwork && r.pod.Spec.NodeName == host)
 }
 
-func (r replica) user() string {
+func (r controller) user() string {
 	return "system:serviceaccount:" + r.pod.Namespace + ":" + cmp.Or(r.pod.Spec.ServiceAccountName, "default")
 }
 
@@ -206,7 +204,7 @@ func readLease(ctx context.Context, client kubernetes.Interface, namespace, name
 // unknown says why the pods that do the controller's work are not known, or returns nil.
 func (in *installation) unknown() error {
 	for _, l := range in.leases {
-		if l.live && !slices.ContainsFunc(in.replicas, func(r replica) bool { return r.holds(l) }) {
+		if l.live && !slices.ContainsFunc(in.replicas, func(r controller) bool { return r.holds(l) }) {
 			return cmp.Or(in.podsErr, fmt.Errorf("the Lease's holder %s is no pod with the label %s, so its flags and identity are not known", l.holder, controllerLabels))
 		}
 	}

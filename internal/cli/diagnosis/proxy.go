@@ -1,4 +1,4 @@
-package check
+package diagnosis
 
 import (
 	"context"
@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"syncgate.dev/syncgate/internal/cli/cluster"
+	"syncgate.dev/syncgate/internal/gatedpod"
 )
 
 const (
@@ -32,14 +32,11 @@ const (
 type route struct {
 	// answered means that the pod gave an HTTP reply, whatever it was.
 	answered bool
-	// blocked says how the connection failed.
-	blocked string
+	// blocked says how the connection failed. It may have timed out, or the address may not be allowed.
+	blocked              string
+	timedOut, notAllowed bool
 	// err means that nothing was learnt.
 	err error
-}
-
-func subresourceURL(clients cluster.Clients, namespace, name, subresource string) *url.URL {
-	return clients.Core.CoreV1().RESTClient().Get().Namespace(namespace).Resource("pods").Name(name).SubResource(subresource).Timeout(0).URL()
 }
 
 // newProxyClient follows no redirect: a pod could send the user's credentials anywhere with one.
@@ -49,17 +46,17 @@ func newProxyClient(config *rest.Config) (*http.Client, error) {
 }
 
 // askProxy has the API server connect to the pod as it does for a call, though without verifying it.
-func (c *checker) askProxy(ctx context.Context, pod *corev1.Pod, port int32) route {
+func askProxy(ctx context.Context, clients cluster.Clients, proxy *http.Client, pod *corev1.Pod, port int32) route {
 	ctx, cancel := context.WithTimeout(ctx, proxyTimeout)
 	defer cancel()
-	target := subresourceURL(c.clients, pod.Namespace, fmt.Sprintf("https:%s:%d", pod.Name, port), "proxy").JoinPath(proxyPath)
+	target := clients.PodURL(pod.Namespace, fmt.Sprintf("https:%s:%d", pod.Name, port), "proxy").JoinPath(proxyPath)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return route{err: err}
 	}
-	response, err := c.proxy.Do(request)
+	response, err := proxy.Do(request)
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return route{blocked: fmt.Sprintf("no answer in %s", proxyTimeout)}
+		return route{blocked: fmt.Sprintf("no answer in %s", proxyTimeout), timedOut: true}
 	} else if err != nil {
 		return route{err: err}
 	}
@@ -81,8 +78,11 @@ func judgeProxyReply(code int, body []byte) route {
 	cause, tried := strings.CutPrefix(status.Message, "error trying to reach service: ")
 	has := func(part string) bool { return strings.Contains(cause, part) }
 	switch aboutThePod := status.Details != nil && status.Details.Kind == "pods"; {
+	// These are EKS's words. Kubernetes' own "address not allowed" is the proxy's rule, and says nothing of calls.
+	case strings.Contains(strings.ToLower(cause), "address is not allowed"):
+		return route{blocked: cause, notAllowed: true}
 	case tried && slices.ContainsFunc([]string{"dial", "handshake timeout"}, has):
-		return route{blocked: cause}
+		return route{blocked: cause, timedOut: has("timeout")}
 	case tried && slices.ContainsFunc([]string{"tls:", "EOF", "stream error", "connection reset", "broken pipe"}, has):
 		return route{}
 	case !aboutThePod && slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, code):
@@ -90,4 +90,32 @@ func judgeProxyReply(code int, body []byte) route {
 		return route{answered: true}
 	}
 	return route{err: &apierrors.StatusError{ErrStatus: status}}
+}
+
+func unreachableFromAPIServer(svc *service, r *replica) (faults []fault) {
+	for i, found := range r.routes {
+		endpoint := r.match.Endpoints[i]
+		f := fault{key: fmt.Sprint(endpoint.Port), effect: effect{when: " when they are sent to such a pod", hangs: found.timedOut},
+			problem: fmt.Sprintf("The API server cannot connect to port %d of the pod: %s.", endpoint.Port, found.blocked)}
+		for _, trust := range endpoint.Trusts {
+			f.registrations = append(f.registrations, trust.Registrations...)
+		}
+		switch {
+		case found.err != nil:
+			f.err = fmt.Errorf("cannot try the API server's own route: %w", cluster.Needs("get", "pods/proxy", r.pod.Namespace, found.err))
+		case found.blocked == "" || svc.verdict(f.registrations[0], r).Result == string(gatedpod.WebhookUnreachable):
+			continue
+		case found.notAllowed:
+			f.fix = "The control plane takes no address of the pod network, as on EKS with an overlay. Set this in the pod template, and use ports that are free on the nodes:"
+			f.command = "hostNetwork: true\ndnsPolicy: ClusterFirstWithHostNet"
+		case strings.Contains(found.blocked, "connection refused"):
+			f.fix = "Make the process listen on the pod's address, not only on localhost."
+		default:
+			f.fix = fmt.Sprintf("Open TCP port %d from the control plane to the pods, in firewalls, security groups and NetworkPolicies.\n"+
+				"On Cilium and GKE Dataplane V2 an ipBlock matches no node, so allow the port with a rule that has no from.", endpoint.Port)
+		}
+		f.key += f.fix
+		faults = append(faults, f)
+	}
+	return faults
 }

@@ -1,4 +1,4 @@
-package check
+package diagnosis
 
 import (
 	"errors"
@@ -31,6 +31,8 @@ func TestJudgeProxyReply(t *testing.T) {
 		{403, `{"kind":"Status","details":{"kind":"pods"}}`, "unknown"},
 		{404, `{"kind":"Status","details":{"kind":"pods"}}`, "unknown"},
 		{400, `{"kind":"Status","message":"address not allowed"}`, "unknown"},
+		{503, tried("Address is not allowed"), "blocked"},
+		{500, `{"kind":"Status","message":"Address is not allowed"}`, "blocked"},
 		{502, "<html>Bad Gateway</html>", "unknown"},
 		{503, tried("No agent available"), "unknown"},
 		{503, tried("dial tcp 10.0.0.1:9443: connect: no route to host"), "blocked"},
@@ -66,8 +68,7 @@ func TestAPodsRedirectIsNotFollowed(t *testing.T) {
 	if err := errors.Join(clientsErr, proxyErr); err != nil {
 		t.Fatal(err)
 	}
-	c := &checker{clients: clients, proxy: proxy}
-	if got := c.askProxy(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "policy", Name: "a"}}, 9443); !got.answered {
+	if got := askProxy(t.Context(), clients, proxy, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "policy", Name: "a"}}, 9443); !got.answered {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -87,7 +88,7 @@ func TestEffect(t *testing.T) {
 		"fail-closed: requests to write a, write b, write c, write d, write e and 2 more fail.": {admission(webhooks.FailClosed, "", strings.Split("abcdefg", "")...)},
 		"none so far, since the API server never calls it.":                                     {admission(webhooks.NeverCalled, "")},
 	} {
-		if got := (fault{registrations: registrations}).effect(); got != want {
+		if got := (effect{}).describe(registrations, nil); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -1,0 +1,126 @@
+// Package diagnosis finds what is wrong with a cluster's webhooks and gates, for check and doctor.
+//
+// It takes one snapshot of the cluster, and runs one table of checks over it. What it could not read is
+// reported as not checked, never as healthy.
+package diagnosis
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"syncgate.dev/syncgate/internal/cli/cluster"
+	"syncgate.dev/syncgate/internal/gatedpod"
+)
+
+// check is a row of the table. Its name is public.
+type check struct {
+	name  string
+	class class
+	run   func(context.Context, *snapshot, recorder)
+}
+
+// class says which command runs a check, and what that makes of its faults and of what it cannot check.
+type class int
+
+const (
+	// required checks are check's, and give exit code 3 if they cannot run.
+	required class = iota
+	// optional checks are check's too, but what they cannot check is advice.
+	optional
+	// advisory checks give only advice.
+	advisory
+	// gates are doctor's. In check they give advice, unless a fault is severe.
+	gates
+)
+
+// checks run in this order, the most urgent first. One may leave out what an earlier one has explained.
+var checks = []check{
+	{"Registrations", required, registrationsRead},
+	{"ServiceMissing", required, eachRegistration(serviceMissing)},
+	{"ServicePortMissing", required, eachRegistration(servicePortMissing)},
+	{"NoReadyReplica", required, eachRegistration(noReadyReplica)},
+	{"TargetPortMissing", required, eachReplica(targetPortMissing)},
+	{replicasCheck, required, replicasFail},
+	{"UnreachableFromAPIServer", required, eachReplica(unreachableFromAPIServer)},
+	{"BlocksItsOwnPods", required, eachRegistration(blocksItsOwnPods)},
+
+	{"NoController", gates, noController},
+	{"ControllerBlocked", gates, controllerBlocked},
+	{"OutOfScope", gates, outOfScope},
+	{"Unreachable", gates, unreachable},
+	{"ConversionDeadlock", gates, conversionDeadlock},
+	{"CanaryFailsEverywhere", gates, canaryFailsEverywhere},
+	{"GateFailing", gates, gateFailing},
+	{"GateBypassed", gates, gateBypassed},
+	{"PublishNotReady", gates, publishNotReady},
+	{"StickyService", gates, stickyService},
+	{"EvictionNotAllowed", gates, evictionNotAllowed},
+	{"GateMissing", gates, gateMissing},
+	{"BadAnnotation", gates, badAnnotation},
+	{"SharedService", gates, sharedService},
+
+	{"ClientCertificateDemanded", advisory, eachReplica(clientCertificateDemanded)},
+	{"CertificateExpiring", advisory, eachReplica(certificateExpiring)},
+	{"SingleReplica", advisory, eachRegistration(singleReplica)},
+	{"NoGate", advisory, eachRegistration(noGate)},
+}
+
+// Options says what to examine, and how.
+type Options struct {
+	// Selection's namespace also chooses the Services. Its selector chooses only among the gated pods.
+	Selection cluster.Selection
+	// ControllerNamespace is the one in which a pod is believed to be the controller.
+	ControllerNamespace string
+	// Ignore names findings and advice to leave out.
+	Ignore   []string
+	Commands gatedpod.Commands
+	// GatesOnly runs only doctor's checks.
+	GatesOnly bool
+	// NeedsRegistration means that finding none proves nothing.
+	NeedsRegistration bool
+
+	Direct, TestCalls, Compare bool
+	// Canary is the text of one to try.
+	Canary string
+	// Progress is told what is under way.
+	Progress func(string)
+}
+
+// Names returns what findings and advice can be called: doctor's, or all.
+func Names(gatesOnly bool) (names []string) {
+	for _, c := range checks {
+		if c.class == gates || !gatesOnly {
+			names = append(names, c.name)
+		}
+	}
+	if gatesOnly {
+		return names
+	}
+	for _, info := range gatedpod.Reasons {
+		if info.Status == corev1.ConditionFalse {
+			names = append(names, string(info.Reason))
+		}
+	}
+	return append(names, notChecked)
+}
+
+// Run fails only if the cluster cannot be asked at all, or the canary has no one Service to go to.
+func Run(ctx context.Context, clients cluster.Clients, options Options) (*Result, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s, err := takeSnapshot(ctx, clients, options)
+	if err != nil {
+		return nil, err
+	}
+	// A cluster with no gate needs no controller.
+	hasGates := len(s.gated)+len(s.gateless) > 0
+	for _, c := range checks {
+		if c.class == gates && (options.GatesOnly || hasGates) || c.class != gates && !options.GatesOnly {
+			c.run(ctx, s, recorder{c, s})
+		}
+	}
+	names := slices.DeleteFunc(Names(options.GatesOnly), func(name string) bool { return slices.Contains(options.Ignore, name) })
+	return s.result(names), ctx.Err()
+}

@@ -1,0 +1,91 @@
+package diagnosis
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"syncgate.dev/syncgate/internal/cli/printer"
+	"syncgate.dev/syncgate/internal/cli/status"
+	"syncgate.dev/syncgate/internal/gatedpod"
+)
+
+// judgingTime is ample for a controller to give a new pod its condition.
+const judgingTime = 30 * time.Second
+
+func noController(_ context.Context, s *snapshot, rec recorder) {
+	in := s.install()
+	release := "Open gates stay open. To let new pods become Ready meanwhile:" + printer.Indent(s.Commands.Syncgate+" release -A --watch")
+	inspect := func(namespace string) string {
+		return fmt.Sprintf("Find out why from its pods, Events and log:\n  %[1]s describe replicasets,pods -n %[2]s -l %[3]s\n  %[1]s logs -n %[2]s -l %[3]s\n", s.Commands.Kubectl, namespace, controllerLabels)
+	}
+	find := func(object, problem, fix string) {
+		rec.add(fault{objects: []string{object}, problem: problem, fix: fix})
+	}
+	for _, l := range in.leases {
+		if l.live || rec.notChecked(l.err) {
+			continue
+		}
+		object := "Lease " + l.namespace + "/" + gatedpod.LeaseName(s.Selection.Gate)
+		state := "No one holds the Lease"
+		if l.holder != "" {
+			state = fmt.Sprintf("The Lease was last renewed %s ago, by %s", printer.Age(l.renewed), l.holder)
+		}
+		theirs := slices.DeleteFunc(slices.Clone(in.replicas), func(r controller) bool { return r.leaseNamespace != l.namespace })
+		switch {
+		case slices.ContainsFunc(theirs, controller.ready):
+			find(object, state+", though the controller is Ready. Gates still open, but none closes.",
+				"The log names whatever refuses the Lease, such as RBAC or a webhook:"+printer.Indent(fmt.Sprintf("%s logs -n %s -l %s", s.Commands.Kubectl, theirs[0].pod.Namespace, controllerLabels)))
+		case len(theirs) > 0:
+			find(object, state+", and no pod of the controller is Ready. No gate opens or closes.", inspect(theirs[0].pod.Namespace)+release)
+		case slices.ContainsFunc(in.observers, controller.ready):
+			if rec.notChecked(s.podsErr); len(s.gated) > 0 {
+				find(object, "The controller runs with --observe, so it opens no gate, but there are gated pods.",
+					"Upgrade the chart with --set observe=false.\n"+release)
+			}
+		case len(in.observers) > 0:
+			find(object, "The controller is installed with --observe, and none of its pods is Ready.", inspect(in.observers[0].pod.Namespace)+release)
+		case rec.notChecked(in.podsErr):
+			// It may run where the caller cannot look.
+		default:
+			find(object, fmt.Sprintf("%s, and no controller for %s was found.", state, s.Selection.Gate),
+				"Install syncgate. If it runs outside the cluster, name its Lease's namespace with --controller-namespace.\n"+release)
+		}
+	}
+	var alone []string
+	for _, r := range in.replicas {
+		if !r.elect && !slices.ContainsFunc(in.replicas, func(other controller) bool { return other.pod.Namespace == r.pod.Namespace && other.ready() }) {
+			alone = appendNew(alone, r.pod.Namespace)
+		}
+	}
+	for _, namespace := range alone {
+		find("Namespace "+namespace, "No pod of the controller is Ready. No gate opens or closes.", inspect(namespace)+release)
+	}
+}
+
+func outOfScope(_ context.Context, s *snapshot, rec recorder) {
+	if rec.notChecked(s.podsErr) || len(s.gated) == 0 {
+		return
+	}
+	in := s.install()
+	scopeKnown := !rec.notChecked(in.unknown()) && len(in.replicas) > 0
+	leads := slices.ContainsFunc(in.leases, func(l lease) bool { return l.live })
+	for _, pod := range s.gated {
+		covered := slices.ContainsFunc(in.replicas, func(c controller) bool {
+			covers, err := c.covers(pod)
+			return rec.notChecked(err) || covers
+		})
+		switch {
+		case scopeKnown && !covered && !rec.notChecked(in.podsErr):
+			first := in.replicas[0]
+			rec.add(fault{pod: pod, key: "outside",
+				problem: fmt.Sprintf("No controller manages these gated pods, so new ones never become Ready. The one in %s has namespaces %q and selector %q.", first.pod.Namespace, first.namespaces, first.selector),
+				fix:     fmt.Sprintf("Widen the controller's scope to these pods in %s, or remove the gate from their pod template.\nIf another controller manages them, name it with --controller-namespace.", pod.Namespace)})
+		case leads && s.entry(pod).Gate == status.Undecided && time.Since(pod.CreationTimestamp.Time) > judgingTime:
+			rec.add(fault{pod: pod, problem: "A controller leads, but has not written the gate of these pods. They are outside its scope, or its writes are refused.",
+				fix:     "Check its --namespaces and --selector, and look for refused writes:",
+				command: fmt.Sprintf("%s get events -n %s --field-selector reason=WriteRejected", s.Commands.Kubectl, pod.Namespace)})
+		}
+	}
+}

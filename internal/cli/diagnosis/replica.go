@@ -1,0 +1,113 @@
+package diagnosis
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"syncgate.dev/syncgate/internal/gatedpod"
+	"syncgate.dev/syncgate/internal/probe"
+	"syncgate.dev/syncgate/internal/webhooks"
+)
+
+// replicasCheck names only what could not be checked. Its findings are named by the gate's reasons.
+const replicasCheck = "Replicas"
+
+// A certificate is near its end when it has less left than both of these, so that one which lives a week is not.
+const (
+	expiryNotice = 30 * 24 * time.Hour
+	expiryShare  = 10
+)
+
+func targetPortMissing(svc *service, r *replica) (faults []fault) {
+	for _, unrouted := range r.match.Unrouted {
+		if unrouted.TargetPort != "" {
+			faults = append(faults, fault{key: unrouted.TargetPort, registrations: []webhooks.Registration{unrouted.Registration},
+				problem: fmt.Sprintf("Service %s selects the pod, but sends calls to the port %q, which the pod lacks.", svc.name.Name, unrouted.TargetPort),
+				fix:     "If the pod serves no webhook, narrow the Service's selector, and give the pod no gate. Otherwise name its container port so.",
+				effect:  effect{when: " if no other pod has the port"}})
+		}
+	}
+	return faults
+}
+
+// replicasFail reports what the controller's own checks have found.
+func replicasFail(ctx context.Context, s *snapshot, rec recorder) {
+	eachRegistration(func(_ context.Context, _ *snapshot, svc *service, _ webhooks.Registration) *fault {
+		if svc.object == nil && s.ServicesErr != nil {
+			return &fault{err: s.ServicesErr}
+		} else if svc.selectsPods() && s.podsErr != nil {
+			return &fault{err: s.podsErr}
+		}
+		return nil
+	})(ctx, s, rec)
+	eachReplica(s.replicaFaults)(ctx, s, rec)
+}
+
+func (s *snapshot) replicaFaults(svc *service, r *replica) (faults []fault) {
+	// If the pod answers the API server, its silence here is no fault of its own.
+	outOfReach := slices.ContainsFunc(r.routes, func(r route) bool { return r.answered }) &&
+		slices.ContainsFunc(r.attempts, func(a attempt) bool { return a.Transient && a.Reason == gatedpod.WebhookUnreachable })
+	for _, a := range r.attempts {
+		f := s.faultOf(r, a.Reason, a.Message)
+		f.registrations, f.hangs = a.Registrations, a.TimedOut
+		// Pods share a finding only if they fail alike.
+		f.key += strings.ReplaceAll(a.Message, a.Address.Addr().String(), "")
+		switch unseen := outOfReach && a.Reason.Info().Unreachable; {
+		case a.err != nil:
+			f.check, f.err = replicasCheck, a.err
+		case unseen && s.Direct:
+			f.check, f.err = replicasCheck, fmt.Errorf("the API server reaches the pods of %s, but this machine does not; leave out --direct", svc)
+		case unseen:
+			f.check, f.err = replicasCheck, fmt.Errorf("the API server reaches pod %s/%s, but a port-forward does not, as when it listens on its own IP alone; use --direct from inside the cluster", r.pod.Namespace, r.pod.Name)
+		case a.Reason == "":
+			continue
+		case a.Reason == gatedpod.WebhookUnreachable:
+			f.fix = "Make the process serve TLS on this port. If the pod serves no webhook, narrow the Service's selector."
+		case a.Kind == probe.Status || a.Reason == gatedpod.CanaryFailed || a.Reason == gatedpod.InvalidConfig:
+			f.outcome, f.hangs = "may get wrong answers", false
+		}
+		faults = append(faults, f)
+	}
+	if containers := gatedpod.InspectContainers(r.pod); !containers.Ready && len(r.match.Endpoints) > 0 {
+		f := s.faultOf(r, gatedpod.ContainersNotReady, containers.Problem)
+		f.registrations, f.advice = svc.registrations, f.advice || containers.Running
+		faults = append(faults, f)
+	}
+	return faults
+}
+
+// faultOf makes advice of what a starting pod goes through, as long as the pod gets no calls.
+func (s *snapshot) faultOf(r *replica, reason gatedpod.Reason, message string) fault {
+	f := fault{check: string(reason), problem: message, fix: reason.Remedy(s.Commands, r.pod.Namespace, r.pod.Name), effect: effect{when: " when they reach such a pod"}}
+	if !r.inService {
+		f.key, f.when, f.advice = "not in service ", " if such a pod is put in service", reason.Info().Startup
+	}
+	return f
+}
+
+func clientCertificateDemanded(_ *service, r *replica) (faults []fault) {
+	for _, a := range r.attempts {
+		if a.Kind == probe.Handshake && a.Reason == "" && a.Remark {
+			faults = append(faults, fault{registrations: a.Registrations, problem: a.Message, effect: effect{when: " unless the API server has one"},
+				fix: "Give the API server a client certificate for this webhook, in its admission configuration, or stop demanding one."})
+		}
+	}
+	return faults
+}
+
+func certificateExpiring(_ *service, r *replica) (faults []fault) {
+	for _, a := range r.attempts {
+		for i, certificate := range []probe.Certificate{a.Certificate, a.CA} {
+			what := []string{"certificate", "CA"}[i]
+			if left := time.Until(certificate.NotAfter); a.Reason == "" && left > 0 && left < min(expiryNotice, certificate.NotAfter.Sub(certificate.NotBefore)/expiryShare) {
+				faults = append(faults, fault{key: what, registrations: a.Registrations, effect: effect{when: " from then on"},
+					problem: fmt.Sprintf("The %s expires at %s.", what, certificate.NotAfter.UTC().Format(time.RFC3339)),
+					fix:     "Renew it, and restart the pods if they do not reload it."})
+			}
+		}
+	}
+	return faults
+}
