@@ -27,14 +27,14 @@ linters:
             - {pkg: syncgate.dev/syncgate/internal/cli, desc: the controller knows nothing of the commands}
         shared:
           files:
-            - "**/internal/{gatedpod,webhooks,probe,leancache,plaintext,version}/**"
+            - "**/internal/{answer,gatedpod,webhooks,probe,jsonpatch,leancache,plaintext,version}/**"
             - "**/pkg/{webhookprobe,registration}/**"
           deny:
             - {pkg: syncgate.dev/syncgate/internal/cli, desc: shared packages import neither the commands nor the controller}
             - {pkg: syncgate.dev/syncgate/internal/controller, desc: shared packages import neither the commands nor the controller}
             - {pkg: syncgate.dev/syncgate/pkg/gate, desc: shared packages import neither the commands nor the controller}
         plain-client-go:
-          files: ["**/internal/{cli,controller,gatedpod,webhooks,probe,leancache}/**", "**/pkg/{gate,webhookprobe,registration}/**", "!**/examples/**"]
+          files: ["**/internal/{answer,cli,controller,gatedpod,webhooks,probe,leancache}/**", "**/pkg/{gate,webhookprobe,registration}/**", "!**/examples/**"]
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: the root module stays on plain client-go}
         library:

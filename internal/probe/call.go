@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"syncgate.dev/syncgate/internal/answer"
 	"syncgate.dev/syncgate/internal/gatedpod"
 	"syncgate.dev/syncgate/internal/webhooks"
 	"syncgate.dev/syncgate/pkg/webhookprobe"
@@ -43,6 +44,22 @@ func (all callers) Close() {
 	}
 }
 
+// servicePorts returns the pod's ports behind the Service, and a check that depends on them all. Its one claim
+// begins with what is given.
+func (t *Target) servicePorts(service *webhooks.Service, claim string) (ports []webhookPort, check Check) {
+	check = Check{Service: service.Name, Pause: callPause}
+	for _, port := range t.webhookPorts() {
+		if port.service == service.Name {
+			ports, check.Address = append(ports, port), port.replica.Address
+			check.Registrations = append(check.Registrations, port.trust.Registrations...)
+			claim += " " + port.trust.Digest
+			check.Key += port.replica.Address.String() + " "
+		}
+	}
+	check.Key, check.Claims = check.Key+claim, []string{claim}
+	return ports, check
+}
+
 // whyNoCalls is empty if the pod's certificate is verified, which every call needs.
 func (t *Target) whyNoCalls() string {
 	if mode := t.Config.TLS; mode == gatedpod.TLSOff || mode == gatedpod.TLSHandshake {
@@ -56,14 +73,15 @@ func (c caller) failed(what string, to webhooks.Registration, err error) Result 
 	if refusal := c.refused(err, nil); refusal.Reason != "" {
 		return refusal
 	}
+	if cause := answer.NotForUs(err); cause != nil {
+		return Result{Skipped: true, Remark: true, Cost: handshakeCost, Message: "no canary or test call can be sent, since " + cause.Error()}
+	}
 	result := noReply(gatedpod.WebhookCallFailed, err)
-	switch {
-	case errors.Is(err, webhookprobe.ErrClientCertificate):
-		return Result{Skipped: true, Remark: true, Cost: handshakeCost, Message: "no canary or test call can be sent, since the server demands a client certificate"}
+	switch _, wellFormed := errors.AsType[answer.Error](err); {
 	case errors.Is(err, webhookprobe.ErrNoHandshake):
 		return c.unreachable(err)
-	case errors.Is(err, webhookprobe.ErrBadReply):
-		result.Message = err.Error()
+	case wellFormed || errors.Is(err, webhookprobe.ErrBadReply):
+		result.Message, result.HandedOff, result.MaybeOurFault = err.Error(), errors.Is(err, webhookprobe.ErrHandedOff), answer.MaybeOurFault(err)
 	case result.TimedOut:
 		call, _ := to.Call()
 		result.Message = fmt.Sprintf("no reply came within its timeout of %s", call.Timeout)
@@ -74,7 +92,7 @@ func (c caller) failed(what string, to webhooks.Registration, err error) Result 
 	}
 	// The server has proved who it is, so the fault is not on the way to it. But a timeout may be a dead
 	// connection, which the next try shows.
-	result.NoReply, result.Cost = false, handshakeCost
+	result.NoReply, result.Cost, result.Blamed = false, handshakeCost, []webhooks.Registration{to}
 	result.Message = fmt.Sprintf("%s to %s: %s", what, describeCall(to), result.Message)
 	return result
 }

@@ -1,19 +1,23 @@
 package probe
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
-	"net/http"
+	"slices"
 	"strings"
 
-	admissionv1 "k8s.io/api/admission/v1"
+	"sigs.k8s.io/yaml"
 
+	"syncgate.dev/syncgate/internal/answer"
 	"syncgate.dev/syncgate/internal/gatedpod"
 	"syncgate.dev/syncgate/internal/plaintext"
 	"syncgate.dev/syncgate/internal/webhooks"
 )
 
-// Canary sends a request whose right answer is known.
+// Canary sends a request whose right answer is known. For a canary that is a sample it sends nothing, and only
+// shows whether it can be used, so that a bad one does not stop the other samples.
 var Canary = &Kind{Name: "canary", NoReply: gatedpod.WebhookUnreachable, Costly: true, Interval: callInterval, MaxAge: callMaxAge, plan: planCanaries}
 
 func planCanaries(t *Target) (checks []Check) {
@@ -26,18 +30,8 @@ func planCanaries(t *Target) (checks []Check) {
 }
 
 func (t *Target) canaryCheck(service *webhooks.Service, canary webhooks.Canary) Check {
-	check := Check{Service: service.Name, Canary: canary.Name, Pause: callPause}
-	claim := fmt.Sprintf("canary %s %s %s", service.Name, canary.Name, canary.Digest)
-	var ports []webhookPort
-	for _, port := range t.webhookPorts() {
-		if port.service == service.Name {
-			ports, check.Address = append(ports, port), port.replica.Address
-			check.Registrations = append(check.Registrations, port.trust.Registrations...)
-			claim += " " + port.trust.Digest
-			check.Key += port.replica.Address.String() + " "
-		}
-	}
-	check.Key, check.Claims = check.Key+claim, []string{claim}
+	ports, check := t.servicePorts(service, fmt.Sprintf("canary %s %s %s", service.Name, canary.Name, canary.Digest))
+	check.Canary = canary.Name
 	switch why := t.whyNoCalls(); {
 	case canary.Invalid != "":
 		check.Fixed = new(invalidCanary(service.Name, canary, canary.Invalid))
@@ -48,7 +42,7 @@ func (t *Target) canaryCheck(service *webhooks.Service, canary webhooks.Canary) 
 	case len(ports) == 0:
 		check.Fixed = new(invalidCanary(service.Name, canary, "it matches no webhook, since none is registered for this Service"))
 	}
-	check.open = func(env Env) Prober { return canaryProber{newCallers(env, ports...), env.Resolver, canary} }
+	check.open = func(env Env) Prober { return canaryProber{newAsker(env, ports...), canary} }
 	return check
 }
 
@@ -57,100 +51,151 @@ func invalidCanary(service string, canary webhooks.Canary, why string) Result {
 }
 
 type canaryProber struct {
-	callers
-	resolver *webhooks.Resolver
-	canary   webhooks.Canary
+	*asker
+	canary webhooks.Canary
 }
 
-// Probe needs the right answer from every webhook that the canary is for if it expects allow, and else from one.
 func (p canaryProber) Probe(ctx context.Context) Result {
 	canary, service := p.canary, p.callers[0].service
-	review, err := p.resolver.Review(ctx, canary)
-	if err != nil {
-		return invalidCanary(service, canary, plaintext.Clean(err.Error(), maxDetailBytes))
+	questions, err := p.canaryQuestions(ctx, canary)
+	switch {
+	case err != nil:
+		return invalidCanary(service, canary, plaintext.Clean(err.Error(), maxMismatchBytes))
+	case canary.IsSample():
+		return Result{Message: "canary " + canary.Name + " is sent as a sample"}
 	}
-	var passed, failed, unsent *Result
-	for _, c := range p.callers {
-		for _, to := range c.trust.Registrations {
-			if !canary.IsFor(to, review) {
-				continue
-			}
-			switch result := p.ask(ctx, c, to, review); {
-			case result.Skipped || result.Ignorable:
-				unsent = &result
-			case result.Reason == "" && canary.Expect != webhooks.ExpectAllow:
-				return result
-			case result.Reason == "":
-				passed = &result
-			// A call that failed might have given the right answer.
-			case failed == nil || result.Reason != gatedpod.CanaryFailed:
-				failed = &result
-			}
-		}
-	}
-	if unsent != nil && unsent.Skipped && canary.Expect != webhooks.ExpectAllow {
-		return *unsent
-	}
-	for _, result := range []*Result{failed, passed, unsent} {
-		if result != nil {
-			return *result
-		}
-	}
-	return invalidCanary(service, canary, p.describeMismatch(review))
+	try := p.begin()
+	return try.end(p.askAll(ctx, try, questions))
 }
 
-func (p canaryProber) describeMismatch(review webhooks.Review) string {
+// canaryQuestions returns one for each webhook that the canary is for, or why there is none.
+func (a *asker) canaryQuestions(ctx context.Context, canary webhooks.Canary) (questions []question, _ error) {
+	review, err := a.resolver.Review(ctx, canary)
+	if err != nil {
+		return nil, err
+	}
+	for c, to := range a.registrations() {
+		if canary.IsFor(*to, review) {
+			questions = append(questions, question{what: "canary " + canary.Name, caller: c, to: to, review: review, canary: canary})
+		}
+	}
+	if len(questions) == 0 {
+		return nil, mismatch(canary, review)
+	}
+	return questions, nil
+}
+
+func mismatch(canary webhooks.Canary, review webhooks.Review) error {
 	kind := "webhook"
-	if p.canary.Expect == webhooks.ExpectPatch {
+	if canary.Expect == webhooks.ExpectPatch {
 		kind = "mutating webhook"
 	}
-	if p.canary.Webhook != "" {
-		return fmt.Sprintf("it matches no webhook, since the Service has no %s named %q that takes dry runs", kind, plaintext.Clean(p.canary.Webhook, maxNameBytes))
+	if canary.Webhook != "" {
+		return fmt.Errorf("it matches no webhook, since the Service has no %s named %q that takes dry runs", kind, plaintext.Clean(canary.Webhook, maxNameBytes))
 	}
 	request := review.Admission
-	return fmt.Sprintf("it matches no webhook; check that the rules and selectors of a %s cover %s of %s, version %s", kind, request.Operation, request.Resource.Resource, request.Resource.Version)
+	return fmt.Errorf("it matches no webhook; check that the rules and selectors of a %s cover %s of %s, version %s", kind, request.Operation, request.Resource.Resource, request.Resource.Version)
 }
 
-func (p canaryProber) ask(ctx context.Context, c caller, to webhooks.Registration, review webhooks.Review) Result {
-	call, _ := to.Call()
-	response, err := c.Admit(ctx, call, review.Admission)
-	if err != nil {
-		return c.failed("canary "+p.canary.Name, to, err)
+// askAll needs the right answer from one webhook for a denial or a patch, and else from all.
+func (p canaryProber) askAll(ctx context.Context, try *try, questions []question) Result {
+	oneIsEnough := p.canary.Expect == webhooks.ExpectDeny || p.canary.Expect == webhooks.ExpectPatch
+	var passed, unsent *Result
+	var failures []Result
+	for _, q := range questions {
+		switch result := askCanary(ctx, try, q); {
+		case result.Skipped || result.Ignorable:
+			unsent = &result
+		case result.Reason != "":
+			failures = append(failures, result)
+		case oneIsEnough:
+			return result
+		default:
+			passed = &result
+		}
 	}
-	got, right := judgeAnswer(p.canary, response)
-	if right {
-		return Result{Message: "canary " + p.canary.Name + " passes", Cost: callCost}
+	switch {
+	case unsent != nil && unsent.Skipped && oneIsEnough:
+		return *unsent
+	case len(failures) > 0:
+		return mostTelling(failures)
+	default:
+		return *cmp.Or(passed, unsent)
 	}
-	expected := string(p.canary.Expect)
-	if p.canary.Message != "" {
-		expected += fmt.Sprintf(" with %q", plaintext.Clean(p.canary.Message, maxNameBytes))
+}
+
+// mostTelling prefers a call that failed, which might have given the right answer, and then a denial. It blames
+// all the webhooks that failed in that way.
+func mostTelling(failures []Result) Result {
+	rank := func(r Result) int {
+		return slices.Index([]bool{r.Reason != gatedpod.CanaryFailed, !r.WronglyAllowed, true}, true)
 	}
-	message := fmt.Sprintf("canary %s expected %s, but webhook %s %s", p.canary.Name, expected, to.Admission.Name, got)
-	if namespace := review.Request.Namespace; namespace.Missing {
+	chosen := slices.MinFunc(failures, func(a, b Result) int { return cmp.Compare(rank(a), rank(b)) })
+	chosen.Blamed = nil
+	for _, failure := range failures {
+		if rank(failure) == rank(chosen) {
+			chosen.Blamed = append(chosen.Blamed, failure.Blamed...)
+		}
+	}
+	return chosen
+}
+
+func askCanary(ctx context.Context, try *try, q question) Result {
+	canary := q.canary
+	replies, err := try.ask(ctx, q)
+	// A right answer to the second call does not make up for a wrong one to the first.
+	wrong := slices.IndexFunc(replies, func(reply answer.Reply) bool { return !isRight(canary, reply) })
+	if wrong < 0 && err != nil {
+		result := q.caller.failed(q.what, *q.to, err)
+		// The user vouches for a canary's object.
+		result.MaybeOurFault = false
+		return result
+	} else if wrong < 0 {
+		return Result{Message: q.what + " passes"}
+	}
+	expected := string(canary.Expect)
+	if text := cmp.Or(canary.Message, canary.Patch); text != "" {
+		expected += fmt.Sprintf(" with %q", plaintext.Clean(text, maxNameBytes))
+	}
+	message := fmt.Sprintf("%s expected %s, but webhook %s %s", q.what, expected, q.to.Admission.Name, describeReply(replies[wrong]))
+	if namespace := q.review.Request.Namespace; namespace.Missing {
 		message += "; its namespace " + plaintext.Clean(namespace.Name, maxNameBytes) + " does not exist"
 	}
-	return Result{Reason: gatedpod.CanaryFailed, Message: message, Cost: callCost}
+	return Result{
+		Reason: gatedpod.CanaryFailed, Message: message, Blamed: []webhooks.Registration{*q.to},
+		WronglyAllowed: canary.Expect == webhooks.ExpectDeny && replies[wrong].Verdict != answer.Deny,
+	}
 }
 
-// judgeAnswer describes the answer, and reports whether it is the expected one.
-func judgeAnswer(canary webhooks.Canary, response *admissionv1.AdmissionResponse) (got string, right bool) {
-	if response.Allowed {
-		if len(response.Patch) > 0 {
-			return "allowed it with a patch", canary.Expect != webhooks.ExpectDeny
-		}
-		return "allowed it unchanged", canary.Expect == webhooks.ExpectAllow
+func isRight(canary webhooks.Canary, reply answer.Reply) bool {
+	switch canary.Expect {
+	case webhooks.ExpectDeny:
+		return reply.Verdict == answer.Deny && strings.Contains(reply.Message, canary.Message)
+	case webhooks.ExpectPatch:
+		return reply.Verdict == answer.Patch && holds(reply.Patched, canary.Patch)
+	case webhooks.ExpectUnchanged:
+		return reply.Verdict == answer.Allow
+	default:
+		return reply.Verdict != answer.Deny
 	}
-	var code int32
-	var text string
-	if status := response.Result; status != nil {
-		// The API server shows the reason where there is no message.
-		if code, text = status.Code, status.Message; text == "" {
-			text = string(status.Reason)
-		}
+}
+
+// holds looks for the text in the object as JSON, and then as the YAML that kubectl shows.
+func holds(object []byte, text string) bool {
+	if bytes.Contains(object, []byte(text)) {
+		return true
 	}
-	quoted := plaintext.Clean(text, maxDetailBytes)
-	if code >= http.StatusInternalServerError {
-		return fmt.Sprintf("reported an error with code %d: %q", code, quoted), false
+	asYAML, err := yaml.JSONToYAML(object)
+	return err == nil && bytes.Contains(asYAML, []byte(text))
+}
+
+func describeReply(reply answer.Reply) string {
+	switch reply.Verdict {
+	case answer.Deny:
+		return fmt.Sprintf("denied it with %q", plaintext.Clean(reply.Message, maxDetailBytes))
+	case answer.Patch:
+		return "allowed it with a " + reply.String()
+	default:
+		return "allowed it unchanged"
 	}
-	return fmt.Sprintf("denied it with %q", quoted), canary.Expect == webhooks.ExpectDeny && strings.Contains(text, canary.Message)
 }

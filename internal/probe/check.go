@@ -37,7 +37,7 @@ type Kind struct {
 }
 
 // Kinds has every kind. Each builds on the ones before it, and the first that fails gives the reason.
-var Kinds = []*Kind{Status, ReadinessProbe, Handshake, TestCall, Canary}
+var Kinds = []*Kind{Status, ReadinessProbe, Handshake, TestCall, Canary, Sample}
 
 // Target is a pod, and all that decides what is asked of it.
 type Target struct {
@@ -45,8 +45,8 @@ type Target struct {
 	Config     gatedpod.Config
 	Containers gatedpod.Containers
 	Match      webhooks.Match
-	// TestCalls applies to the Services that do not say.
-	TestCalls bool
+	// TestCalls and Compare apply to the Services that do not say.
+	TestCalls, Compare bool
 	// StatusOnly leaves out the checks of webhook ports.
 	StatusOnly bool
 }

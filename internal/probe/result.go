@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"syncgate.dev/syncgate/internal/answer"
 	"syncgate.dev/syncgate/internal/gatedpod"
+	"syncgate.dev/syncgate/internal/webhooks"
 )
 
 // Result is what one try amounts to.
@@ -35,10 +37,43 @@ type Result struct {
 	// FailingFor is how long the pod says that it has had this failure.
 	FailingFor time.Duration
 
+	// HandedOff means that the pod sent our call on to another replica, as the library's Guard does.
+	HandedOff bool
+	// WronglyAllowed means that a canary expects a denial, and every webhook allowed it.
+	WronglyAllowed bool
+	// MaybeOurFault means that the object of a sample or test call may have caused the failure.
+	MaybeOurFault bool
+
+	// Answers has what a canary or the samples were answered. A failure has those that came all the same.
+	Answers answer.Sheet
+	// Calls is how many calls a try makes while no answer changes. It is 0 for a check that sends none.
+	Calls int
+	// Blamed has the registrations whose calls failed, or whose answers were wrong.
+	Blamed []webhooks.Registration
+	// Slowest is the slowest call that was answered. The first over a connection includes the time to connect.
+	Slowest Timing
+	// Removed has the fields of a canary's object that a patch took away, as a handler does that does not know them.
+	Removed []Removal
+
 	// Certificate is the served one, where it was checked against a bundle. CA is set if that passed.
 	Certificate, CA Certificate
 	// Cost estimates the processor time that the try took, if that is more than a plain request takes.
 	Cost time.Duration
+}
+
+// Timing is how long a call took. The zero value is no call.
+type Timing struct {
+	Registration *webhooks.Registration
+	Took         time.Duration
+}
+
+// Removal is what one webhook's patch took away.
+type Removal struct {
+	Registration *webhooks.Registration
+	// Canary is the name of the canary, which may be a sample.
+	Canary string
+	// Fields are printable paths, such as spec.containers[0].resizePolicy.
+	Fields []string
 }
 
 // Certificate is as much of a certificate as a result keeps. The zero value is none.
@@ -73,7 +108,8 @@ const (
 
 // Limits on text that a pod supplies, so that several entries fit in one message.
 const (
-	maxNameBytes   = 100
-	maxDetailBytes = 240
-	maxNamed       = 3
+	maxNameBytes     = 100
+	maxDetailBytes   = 240
+	maxMismatchBytes = 300
+	maxNamed         = 3
 )

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -36,7 +37,7 @@ func TestALongPollKeepsTheQueryAndRepeatsTheLastResultOn304(t *testing.T) {
 	if first.Reason != gatedpod.CheckFailed || !client.CanLongPoll() {
 		t.Fatalf("got %+v, can long poll %t", first, client.CanLongPoll())
 	}
-	if again := client.AwaitChange(t.Context()); again != first {
+	if again := client.AwaitChange(t.Context()); !reflect.DeepEqual(again, first) {
 		t.Errorf("got %+v, want %+v", again, first)
 	}
 }

@@ -8,16 +8,18 @@ import (
 	"k8s.io/utils/ptr"
 
 	"syncgate.dev/syncgate/internal/gatedpod"
-	"syncgate.dev/syncgate/internal/plaintext"
 	"syncgate.dev/syncgate/internal/webhooks"
 )
 
-// TestCall sends a small review to each path that the API server calls. Any well-formed reply passes.
+// TestCall sends a small review to each path that the API server calls. Any answer passes. Where replicas are
+// compared, the samples do that work for the admission webhooks.
 var TestCall = &Kind{Name: "call", NoReply: gatedpod.WebhookUnreachable, Costly: true, Interval: callInterval, MaxAge: callMaxAge, plan: planTestCalls}
 
 func planTestCalls(t *Target) (checks []Check) {
 	for _, service := range t.Match.Services {
-		if !ptr.Deref(service.Settings.TestCalls, t.TestCalls) || !slices.ContainsFunc(service.Registrations, isCalled) {
+		compares := t.compares(service)
+		needsCall := func(r webhooks.Registration) bool { return isCalled(r) && (!compares || r.Conversion != nil) }
+		if !ptr.Deref(service.Settings.TestCalls, t.TestCalls || compares) || !slices.ContainsFunc(service.Registrations, isCalled) {
 			continue
 		}
 		if why := t.whyNoCalls(); why != "" {
@@ -30,11 +32,12 @@ func planTestCalls(t *Target) (checks []Check) {
 			checks = append(checks, Check{Service: service.Name, Fixed: &Result{Reason: gatedpod.WebhookCallFailed, Message: describeUnrouted(unrouted)}})
 		}
 		for _, port := range t.webhookPorts() {
-			if port.service == service.Name && slices.ContainsFunc(port.trust.Registrations, isCalled) {
+			if port.service == service.Name && slices.ContainsFunc(port.trust.Registrations, needsCall) {
+				claim := fmt.Sprint("test calls ", port.trust.Digest, " ", compares)
 				checks = append(checks, Check{
-					Key: fmt.Sprint(port.replica.Address, " ", port.trust.Digest), Claims: []string{"test calls " + port.trust.Digest},
+					Key: fmt.Sprint(port.replica.Address, " ", claim), Claims: []string{claim},
 					Service: service.Name, Address: port.replica.Address, Registrations: port.trust.Registrations, Pause: callPause,
-					open: func(env Env) Prober { return testCaller{newCallers(env, port), env.Resolver} },
+					open: func(env Env) Prober { return testCaller{newAsker(env, port), needsCall} },
 				})
 			}
 		}
@@ -48,40 +51,23 @@ func isCalled(registration webhooks.Registration) bool {
 }
 
 type testCaller struct {
-	callers
-	resolver *webhooks.Resolver
+	*asker
+	needsCall func(webhooks.Registration) bool
 }
 
-func (p testCaller) Probe(ctx context.Context) (result Result) {
-	c := p.callers[0]
-	answered := map[string]bool{}
-	var notSent []string
-	for _, to := range c.trust.Registrations {
-		call, _ := to.Call()
-		if !isCalled(to) || answered[call.Path] {
-			continue
-		}
-		var err error
+func (p testCaller) Probe(ctx context.Context) Result {
+	questions, notSent := p.forEachPath(p.needsCall, func(to *webhooks.Registration) ([]question, error) {
 		if to.Conversion != nil {
-			err = c.Convert(ctx, call, to.Conversion.TestRequest())
-		} else if review, whyNot := p.resolver.TestReview(ctx, to.Admission); whyNot != nil {
-			notSent = append(notSent, fmt.Sprintf("%s (%s)", describeCall(to), plaintext.Clean(whyNot.Error(), maxDetailBytes)))
-			continue
-		} else {
-			_, err = c.Admit(ctx, call, review.Admission)
+			return []question{{what: "a test call", once: true}}, nil
 		}
-		if err != nil {
-			return c.failed("a test call", to, err)
+		review, err := p.resolver.TestReview(ctx, to.Admission)
+		return []question{{what: "a test call", review: review, once: true}}, err
+	})
+	return p.survey(ctx, questions, notSent, func(answered int) string {
+		port := p.callers[0].replica.Address.Port()
+		if answered == 1 {
+			return fmt.Sprintf("a test call is answered on port %d", port)
 		}
-		answered[call.Path] = true
-		result.Cost += callCost
-	}
-	result.Message = fmt.Sprintf("test calls are answered on %d paths of port %d", len(answered), c.replica.Address.Port())
-	if len(answered) == 1 {
-		result.Message = fmt.Sprintf("a test call is answered on port %d", c.replica.Address.Port())
-	}
-	if result.Remark, result.Skipped = len(notSent) > 0, len(answered) == 0; result.Remark {
-		result.Message += ", and none is sent to " + plaintext.List(notSent, 1)
-	}
-	return result
+		return fmt.Sprintf("test calls are answered on %d paths of port %d", answered, port)
+	})
 }

@@ -32,14 +32,15 @@ const (
 // Expectation is the right answer to a canary.
 type Expectation string
 
-// The expectations.
+// The expectations. A canary with none is a sample: its answers are only compared.
 const (
-	ExpectAllow Expectation = "allow"
-	ExpectDeny  Expectation = "deny"
-	ExpectPatch Expectation = "patch"
+	ExpectUnchanged Expectation = "unchanged"
+	ExpectAllow     Expectation = "allow"
+	ExpectDeny      Expectation = "deny"
+	ExpectPatch     Expectation = "patch"
 )
 
-// Canary is a request whose right answer is known.
+// Canary is a request that a user has written, with its right answer unless it is a sample.
 type Canary struct {
 	Name string `json:"-"`
 	// Invalid says why it cannot be used. When it is set, only Name is too.
@@ -49,6 +50,7 @@ type Canary struct {
 
 	Expect    Expectation               `json:"expect"`
 	Message   string                    `json:"message"`
+	Patch     string                    `json:"patch,omitempty"`
 	Webhook   string                    `json:"webhook"`
 	Operation admissionv1.Operation     `json:"operation"`
 	Object    runtime.RawExtension      `json:"object"`
@@ -56,7 +58,12 @@ type Canary struct {
 	User      authenticationv1.UserInfo `json:"user"`
 }
 
-// ParseCanary reads a canary from YAML or JSON. An error is one short printable line.
+// IsSample reports whether the canary is valid, and expects no answer.
+func (c Canary) IsSample() bool {
+	return c.Invalid == "" && c.Expect == ""
+}
+
+// ParseCanary reads a canary, or a plain manifest, from YAML or JSON. An error is one short printable line.
 func ParseCanary(name, text string) (Canary, error) {
 	canary := Canary{Name: name}
 	err := canary.decode(text)
@@ -78,7 +85,7 @@ func (c *Canary) decode(text string) error {
 	if len(text) > MaxCanaryBytes {
 		return errTooLarge
 	}
-	documents := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(strings.TrimPrefix(text, "\ufeff"))))
+	documents := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(asYAML(strings.TrimPrefix(text, "\ufeff")))))
 	for found := false; ; {
 		document, err := documents.Read()
 		if errors.Is(err, io.EOF) {
@@ -97,10 +104,23 @@ func (c *Canary) decode(text string) error {
 			return errors.New("it holds more than one YAML document; give each canary a name of its own")
 		}
 		found = true
-		if err := yaml.UnmarshalStrict(document, c); err != nil {
-			return fmt.Errorf("%w; a canary is a mapping with expect, object, and optionally message, webhook, operation, oldObject and user", rootCause(err))
+		if err := c.decodeDocument(document); err != nil {
+			return fmt.Errorf("%w; a canary is a mapping with object, and optionally expect, message, patch, webhook, operation, oldObject and user, or a plain manifest", rootCause(err))
 		}
 	}
+}
+
+func (c *Canary) decodeDocument(document []byte) (err error) {
+	var manifest struct {
+		metav1.TypeMeta
+		Expect *string `json:"expect"`
+	}
+	// An expect beside a manifest's fields must not pass for one of them.
+	if yaml.Unmarshal(document, &manifest) == nil && manifest.TypeMeta != (metav1.TypeMeta{}) && manifest.Expect == nil {
+		c.Object.Raw, err = yaml.YAMLToJSONStrict(document)
+		return err
+	}
+	return yaml.UnmarshalStrict(document, c)
 }
 
 func rootCause(err error) error {
@@ -115,19 +135,24 @@ func (c *Canary) complete() error {
 	c.Expect = Expectation(strings.ToLower(strings.TrimSpace(string(c.Expect))))
 	c.Operation = cmp.Or(admissionv1.Operation(strings.ToUpper(strings.TrimSpace(string(c.Operation)))), admissionv1.Create)
 	// A block scalar ends in a line break that no one means.
-	c.Message, c.Webhook = strings.TrimSpace(c.Message), strings.TrimSpace(c.Webhook)
+	c.Message, c.Patch, c.Webhook = strings.TrimSpace(c.Message), strings.TrimSpace(c.Patch), strings.TrimSpace(c.Webhook)
+	if c.Patch != "" {
+		c.Expect = cmp.Or(c.Expect, ExpectPatch)
+	}
 	c.User.Username = cmp.Or(c.User.Username, canaryUser)
 	if c.User.Groups == nil {
 		c.User.Groups = []string{"system:authenticated"}
 	}
 	hasOld := c.OldObject.Raw != nil
 	switch {
-	case !slices.Contains([]Expectation{ExpectAllow, ExpectDeny, ExpectPatch}, c.Expect):
-		return fmt.Errorf("expect is %q, but must be allow, deny or patch", c.Expect)
+	case !slices.Contains([]Expectation{"", ExpectAllow, ExpectUnchanged, ExpectDeny, ExpectPatch}, c.Expect):
+		return fmt.Errorf("expect is %q, but must be allow, deny or patch, or unchanged for allowed with no patch", c.Expect)
 	case !slices.Contains([]admissionv1.Operation{admissionv1.Create, admissionv1.Update, admissionv1.Delete}, c.Operation):
 		return fmt.Errorf("operation is %q, but must be CREATE, UPDATE or DELETE", c.Operation)
 	case c.Message != "" && c.Expect != ExpectDeny:
 		return errors.New("message is the text of a denial, so it needs expect: deny")
+	case c.Patch != "" && c.Expect != ExpectPatch:
+		return errors.New("patch is text that the patched object must hold, so it needs expect: patch")
 	case hasOld && c.Operation == admissionv1.Create:
 		return errors.New("oldObject needs operation: UPDATE or DELETE")
 	case c.Operation == admissionv1.Delete && c.Expect == ExpectPatch:

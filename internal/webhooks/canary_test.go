@@ -6,6 +6,10 @@ import (
 	"testing"
 	"time"
 	"unicode"
+
+	"golang.org/x/text/encoding"
+	utf "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -14,6 +18,7 @@ const (
 )
 
 var spellings = map[string]string{
+	"JSON's own escapes":         `{"expect": "deny", "message": "\u006fwner", "object": {"kind": "ConfigMap", "apiVersion": "v1", "metadata": {"name": "canary"}}}`,
 	"a byte order mark and CRLF": "\ufeff" + strings.ReplaceAll(cleanCanary, "\n", "\r\n"),
 	"comments and markers":       "# why\n---\n" + cleanCanary + "# more\n---\n",
 	"keywords in another case":   "Expect: DENY\nOperation: create\nMessage: owner\nObject: " + configMap,
@@ -37,16 +42,19 @@ func TestACanaryIsTheSameHoweverItIsTyped(t *testing.T) {
 var badCanaries = map[string]string{
 	"{expect: allow, object: {apiVersion: ../api, kind: Pod}}":                               "needs an apiVersion",
 	"{expect: allow, object: {apiVersion: v1, kind: Pod, metadata: {namespace: a/secrets}}}": "no valid name",
-	"":                                      "must be allow, deny or patch",
-	"deny":                                  "a canary is a mapping",
-	"expect: [":                             "line 1",
-	"expect: deny":                          "object is missing",
-	configMap:                               "a canary is a mapping",
-	cleanCanary + "mesage: x":               `unknown field "mesage"`,
-	cleanCanary + "expect: allow":           "already set",
-	cleanCanary + "operation: CONNECT":      "must be CREATE, UPDATE or DELETE",
-	cleanCanary + "oldObject: " + configMap: "oldObject needs operation",
-	cleanCanary + "---\n" + cleanCanary:     "more than one YAML document",
+	"":                         "object is missing",
+	"expect: refuse":           "must be allow, deny or patch",
+	"{expect: deny, patch: x}": "needs expect: patch",
+	"{kind: Pod}":              "needs an apiVersion",
+	"deny":                     "a canary is a mapping",
+	"expect: [":                "line 1",
+	"expect: deny":             "object is missing",
+	"{expect: deny, apiVersion: v1, kind: Pod}":                                       "a canary is a mapping",
+	cleanCanary + "mesage: x":                                                         `unknown field "mesage"`,
+	cleanCanary + "expect: allow":                                                     "already set",
+	cleanCanary + "operation: CONNECT":                                                "must be CREATE, UPDATE or DELETE",
+	cleanCanary + "oldObject: " + configMap:                                           "oldObject needs operation",
+	cleanCanary + "---\n" + cleanCanary:                                               "more than one YAML document",
 	"{expect: allow, message: x, object: {}}":                                         "needs expect: deny",
 	"{expect: allow, object: {kind: Pod}}":                                            "needs an apiVersion and a kind",
 	"{expect: allow, object: text}":                                                   "no Kubernetes object",
@@ -80,7 +88,7 @@ func FuzzCanary(f *testing.F) {
 		switch {
 		case err != nil && (len(err.Error()) > maxErrorBytes || strings.ContainsFunc(err.Error(), func(r rune) bool { return !unicode.IsPrint(r) })):
 			t.Errorf("the error is %q", err)
-		case err == nil && (canary.Object.Raw == nil || canary.Expect == "" || canary.Digest == ""):
+		case err == nil && (canary.Object.Raw == nil || canary.Digest == ""):
 			t.Errorf("%q gives %+v", text, canary)
 		}
 	})
@@ -108,5 +116,23 @@ func TestSwitchesAndThePaceAreReadAsTyped(t *testing.T) {
 	got = ParseSettings(map[string]string{KeyCompare: "yes", KeyAskEvery: "2ms"})
 	if got.Compare != nil || got.AskEvery != 0 || len(got.Warnings) != 2 || !strings.Contains(got.Warnings[0], "at least 1s") {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestACanaryFileIsReadHoweverItWasSaved(t *testing.T) {
+	const text = "{\"expect\": \"deny\", \"message\": \"\\ud83d\\udeab a\\/b\",\r\n\"object\": {\"apiVersion\": \"v1\", \"kind\": \"ConfigMap\"}}"
+	for _, saved := range []encoding.Encoding{utf.UTF8, utf.UTF8BOM, utf.UTF16(utf.LittleEndian, utf.UseBOM), utf.UTF16(utf.BigEndian, utf.UseBOM)} {
+		annotation, err := ReadCanary(transform.NewReader(strings.NewReader(text), saved.NewEncoder()))
+		if got := ParseSettings(map[string]string{CanaryPrefix + "a": annotation}).Canaries; err != nil || got[0].Message != "🚫 a/b" {
+			t.Errorf("%s: got %+v, %v", saved, got, err)
+		}
+	}
+}
+
+func TestAPlainManifestIsASample(t *testing.T) {
+	plain, err := ParseCanary("a", configMap)
+	wrapped, _ := ParseCanary("a", "object: "+configMap)
+	if err != nil || !plain.IsSample() || plain.Digest != wrapped.Digest {
+		t.Errorf("got %+v and %+v, %v", plain, wrapped, err)
 	}
 }

@@ -53,13 +53,13 @@ type lookup[T any] struct {
 	at    time.Time
 }
 
-// get returns the object at the path, asking again if what it knows is older than maxAge. An API server that
+// get returns the object that the request asks for, asking again if what it knows is older than maxAge. An API server that
 // is away leaves the last answer standing, so that its outage changes no verdict.
 func get[T any, P interface {
 	*T
 	runtime.Object
-}](ctx context.Context, r *Resolver, maxAge time.Duration, path ...string) (*T, error) {
-	key := fmt.Sprintf("%T %q", P(nil), path)
+}](ctx context.Context, r *Resolver, maxAge time.Duration, request *rest.Request) (*T, error) {
+	key := request.URL().String()
 	r.mu.Lock()
 	entry, found := r.lookups.Get(key)
 	if !found {
@@ -79,7 +79,7 @@ func get[T any, P interface {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookupTimeout)
 		defer cancel()
 		value := new(T)
-		switch err := r.client.Get().AbsPath(path...).Do(ctx).Into(P(value)); {
+		switch err := request.Do(ctx).Into(P(value)); {
 		case err == nil:
 			known.value, known.err = value, nil
 		case known.value == nil || apierrors.IsNotFound(err):
@@ -96,7 +96,7 @@ func (r *Resolver) resources(ctx context.Context, api schema.GroupVersion, maxAg
 	if api.Group == "" {
 		path = []string{"api", api.Version}
 	}
-	list, err := get[metav1.APIResourceList](ctx, r, maxAge, path...)
+	list, err := get[metav1.APIResourceList](ctx, r, maxAge, r.client.Get().AbsPath(path...))
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
@@ -120,7 +120,7 @@ func (r *Resolver) resourceOf(ctx context.Context, kind schema.GroupVersionKind)
 
 // apis lists every served API version, the core's first.
 func (r *Resolver) apis(ctx context.Context) ([]schema.GroupVersion, error) {
-	list, err := get[metav1.APIGroupList](ctx, r, lookupLifetime, "apis")
+	list, err := get[metav1.APIGroupList](ctx, r, lookupLifetime, r.client.Get().AbsPath("apis"))
 	if err != nil {
 		return nil, fmt.Errorf("API discovery fails: %w", err)
 	}
@@ -135,9 +135,23 @@ func (r *Resolver) apis(ctx context.Context) ([]schema.GroupVersion, error) {
 
 // namespace has no labels if it cannot be read.
 func (r *Resolver) namespace(ctx context.Context, name string) Namespace {
-	found, err := get[corev1.Namespace](ctx, r, lookupLifetime, "api/v1/namespaces", name)
+	found, err := get[corev1.Namespace](ctx, r, lookupLifetime, r.client.Get().AbsPath("api/v1/namespaces", name))
 	if err != nil {
 		return Namespace{Name: name, Missing: apierrors.IsNotFound(err)}
 	}
 	return Namespace{Name: name, Labels: found.Labels}
+}
+
+// namespaceFor returns a namespace that exists and that the selector matches. That is the default one where it
+// can be, and also where no other is found.
+func (r *Resolver) namespaceFor(ctx context.Context, selector *metav1.LabelSelector) string {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil || selector == nil || parsed.Empty() || r.namespace(ctx, metav1.NamespaceDefault).Matches(selector) == Yes {
+		return metav1.NamespaceDefault
+	}
+	first := r.client.Get().AbsPath("api/v1/namespaces").Param("labelSelector", parsed.String()).Param("fieldSelector", "status.phase=Active").Param("limit", "1")
+	if list, err := get[corev1.NamespaceList](ctx, r, lookupLifetime, first); err == nil && len(list.Items) > 0 {
+		return list.Items[0].Name
+	}
+	return metav1.NamespaceDefault
 }

@@ -156,8 +156,9 @@ func options(operation admissionv1.Operation) (encoded runtime.RawExtension) {
 
 var strictDecoder = serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
 
-// normalize gives a built-in object the empty fields that the API server's encoding has, and to which
-// patches refer. Other kinds, and objects with fields that are newer than this program, stay as they are.
+// normalize gives a built-in object its defaults, and the empty fields that the API server's encoding has.
+// Handlers and patches rely on both. Other kinds, and objects with fields that are newer than this program,
+// stay as they are.
 func normalize(kind schema.GroupVersionKind, raw []byte) ([]byte, error) {
 	if !scheme.Scheme.Recognizes(kind) {
 		return raw, nil
@@ -168,5 +169,6 @@ func normalize(kind schema.GroupVersionKind, raw []byte) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	setDefaults(typed)
 	return json.Marshal(typed)
 }

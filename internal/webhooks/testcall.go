@@ -1,8 +1,11 @@
 package webhooks
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -23,29 +26,83 @@ var testCallUser = authenticationv1.UserInfo{Username: "syncgate:test-call", Gro
 // ErrNothingToSend means that a webhook's rules name no resource that the API server serves.
 var ErrNothingToSend = errors.New("its rules name no resource that is served")
 
-// TestReview builds a small request that the webhook's rules match.
+// TestReview builds a small request that the webhook's rules and selectors match.
 func (r *Resolver) TestReview(ctx context.Context, webhook *registrationv1.ValidatingWebhook) (Review, error) {
-	apis, failure := r.apis(ctx)
+	failure := ErrNothingToSend
 	for _, rule := range webhook.Rules {
+		for subject, err := range r.subjects(ctx, rule) {
+			if err == nil {
+				return r.madeUp(ctx, webhook, subject)
+			}
+			failure = err
+		}
+	}
+	return Review{}, failure
+}
+
+// subject is what a made-up request is about.
+type subject struct {
+	api       schema.GroupVersion
+	resource  metav1.APIResource
+	operation admissionv1.Operation
+	// spec replaces that of the plain example.
+	spec string
+}
+
+// subjects yields the served resources that the rule matches, and the failures of discovery.
+func (r *Resolver) subjects(ctx context.Context, rule registrationv1.RuleWithOperations) iter.Seq2[subject, error] {
+	return func(yield func(subject, error) bool) {
+		apis, err := r.apis(ctx)
+		if err != nil {
+			yield(subject{}, err)
+		}
 		for _, api := range apis {
 			if !lists(rule.APIGroups, api.Group) || !lists(rule.APIVersions, api.Version) {
 				continue
 			}
 			resources, err := r.resources(ctx, api, lookupLifetime)
-			if err != nil {
-				failure = err
+			if err != nil && !yield(subject{}, err) {
+				return
 			}
 			for _, resource := range resources {
-				if operation, found := operationFor(rule, api, resource); found {
-					return newReview(api, resource, operation, testCallUser, example(api, resource), example(api, resource))
+				if operation, found := operationFor(rule, api, resource); found && !yield(subject{api: api, resource: resource, operation: operation}, nil) {
+					return
 				}
 			}
 		}
 	}
-	if failure != nil {
-		return Review{}, failure
+}
+
+// madeUp builds the same request every time, for as long as the webhook and the namespaces stay as they are.
+func (r *Resolver) madeUp(ctx context.Context, webhook *registrationv1.ValidatingWebhook, about subject) (Review, error) {
+	object := example(about.api, about.resource, about.spec)
+	wanted := labelsFor(webhook.ObjectSelector)
+	if about.resource.Namespaced {
+		object.SetNamespace(r.namespaceFor(ctx, webhook.NamespaceSelector))
+	} else if about.resource.Kind == "Namespace" {
+		maps.Copy(wanted, labelsFor(webhook.NamespaceSelector))
 	}
-	return Review{}, ErrNothingToSend
+	if len(wanted) > 0 {
+		object.SetLabels(wanted)
+	}
+	return newReview(about.api, about.resource, about.operation, testCallUser, object, object.DeepCopy())
+}
+
+// labelsFor returns the labels that a selector demands.
+func labelsFor(selector *metav1.LabelSelector) map[string]string {
+	wanted := map[string]string{}
+	if selector == nil {
+		return wanted
+	}
+	for _, requirement := range selector.MatchExpressions {
+		if requirement.Operator == metav1.LabelSelectorOpIn && len(requirement.Values) > 0 {
+			wanted[requirement.Key] = requirement.Values[0]
+		} else if requirement.Operator == metav1.LabelSelectorOpExists {
+			wanted[requirement.Key] = cmp.Or(wanted[requirement.Key], "true")
+		}
+	}
+	maps.Copy(wanted, selector.MatchLabels)
+	return wanted
 }
 
 // operationFor returns an operation on the resource for which the rule matches.
@@ -70,9 +127,11 @@ func operationFor(rule registrationv1.RuleWithOperations, api schema.GroupVersio
 }
 
 const (
-	examplePodSpec  = `{"containers":[{"name":"test","image":"registry.k8s.io/pause:3.10"}]}`
-	exampleTemplate = `"template":{"metadata":{"labels":{"app":"test"}},"spec":` + examplePodSpec + `}`
-	exampleWorkload = `"selector":{"matchLabels":{"app":"test"}},` + exampleTemplate
+	exampleContainers = `"containers":[{"name":"test","image":"registry.k8s.io/pause:3.10"}]`
+	examplePodSpec    = `{` + exampleContainers + `}`
+	exampleJob        = `{"template":{"spec":{"restartPolicy":"Never",` + exampleContainers + `}}}`
+	exampleTemplate   = `"template":{"metadata":{"labels":{"app":"test"}},"spec":` + examplePodSpec + `}`
+	exampleWorkload   = `"selector":{"matchLabels":{"app":"test"}},` + exampleTemplate
 )
 
 // exampleSpecs has what the API server guarantees of these kinds, and handlers therefore do not check for.
@@ -82,17 +141,18 @@ var exampleSpecs = map[string]string{
 	"Deployment.apps":  `{"replicas":1,` + exampleWorkload + `}`,
 	"ReplicaSet.apps":  `{"replicas":1,` + exampleWorkload + `}`,
 	"StatefulSet.apps": `{"replicas":1,` + exampleWorkload + `}`,
-	"Job.batch":        `{` + exampleTemplate + `}`,
-	"CronJob.batch":    `{"schedule":"0 0 * * *","jobTemplate":{"spec":{` + exampleTemplate + `}}}`,
+	"Job.batch":        exampleJob,
+	"CronJob.batch":    `{"schedule":"0 0 * * *","jobTemplate":{"spec":` + exampleJob + `}}`,
+	"Service":          `{"ports":[{"port":80}]}`,
 }
 
-func example(api schema.GroupVersion, resource metav1.APIResource) *unstructured.Unstructured {
+func example(api schema.GroupVersion, resource metav1.APIResource, spec string) *unstructured.Unstructured {
 	// A subresource such as scale has a kind of another API.
 	if resource.Version != "" {
 		api = schema.GroupVersion{Group: resource.Group, Version: resource.Version}
 	}
 	kind, object := api.WithKind(resource.Kind), &unstructured.Unstructured{}
-	if spec, found := exampleSpecs[kind.GroupKind().String()]; found {
+	if spec = cmp.Or(spec, exampleSpecs[kind.GroupKind().String()]); spec != "" {
 		// The specs are valid JSON.
 		_ = object.UnmarshalJSON([]byte(`{"kind":"Example","spec":` + spec + `}`))
 	}
@@ -103,7 +163,7 @@ func example(api schema.GroupVersion, resource metav1.APIResource) *unstructured
 
 // TestRequest asks for an empty object in another version. The CRD must have two.
 func (c *Conversion) TestRequest() apiextensionsv1.ConversionRequest {
-	object := example(c.Kind.WithVersion(c.Versions[0]).GroupVersion(), metav1.APIResource{Kind: c.Kind.Kind})
+	object := example(c.Kind.WithVersion(c.Versions[0]).GroupVersion(), metav1.APIResource{Kind: c.Kind.Kind}, "")
 	if c.Namespaced {
 		object.SetNamespace(metav1.NamespaceDefault)
 	}

@@ -26,6 +26,16 @@ var (
 	ErrBadReply = errors.New("the API server would not accept the reply")
 )
 
+// These come with [ErrBadReply], and say more.
+var (
+	// ErrUnauthorized means the status 401: the server takes calls only with the API server's credentials.
+	ErrUnauthorized = errors.New("the server demands credentials (HTTP 401)")
+	// ErrHandedOff means the status 307, with which a replica sends a call on to another.
+	ErrHandedOff = errors.New("it hands the call off to another replica (HTTP 307)")
+	// ErrPatchDoesNotApply means that the patch refers to something that the object lacks.
+	ErrPatchDoesNotApply = errors.New("its patch does not apply to the object")
+)
+
 const (
 	// connectTimeout is well under the 10 s that the API server allows a whole call by default.
 	connectTimeout = 3 * time.Second
@@ -146,6 +156,10 @@ func (c *Client) exchange(ctx context.Context, webhook Webhook, body []byte) ([]
 	c.asked.Store(false)
 	reply, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
 	switch {
+	case response.StatusCode == http.StatusUnauthorized:
+		return nil, badReply("%w", ErrUnauthorized)
+	case response.StatusCode == http.StatusTemporaryRedirect:
+		return nil, badReply("%w", ErrHandedOff)
 	case response.StatusCode < http.StatusOK || response.StatusCode > http.StatusPartialContent:
 		return nil, badReply("it has the status HTTP %d", response.StatusCode)
 	case len(reply) > maxReplyBytes:
@@ -156,5 +170,5 @@ func (c *Client) exchange(ctx context.Context, webhook Webhook, body []byte) ([]
 }
 
 func badReply(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrBadReply, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%w: %w", ErrBadReply, fmt.Errorf(format, args...))
 }

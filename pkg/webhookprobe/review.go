@@ -2,8 +2,8 @@ package webhookprobe
 
 import (
 	"context"
+	"errors"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	admissionv1 "k8s.io/api/admission/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,12 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/yaml"
-)
 
-// A patch is tried only within these limits, since each copy can double the object.
-const (
-	maxPatchSteps  = 1000
-	maxPatchCopies = 4
+	"syncgate.dev/syncgate/internal/jsonpatch"
 )
 
 // Admit sends the request as a dry run, with a new UID. It returns the response, allowed or not, if the
@@ -37,6 +33,12 @@ func (c *Client) Admit(ctx context.Context, webhook Webhook, request admissionv1
 
 // Convert sends the request with a new UID. It returns nil for a well-formed reply, even one that reports failure.
 func (c *Client) Convert(ctx context.Context, webhook Webhook, request apiextensionsv1.ConversionRequest) error {
+	_, err := c.Converted(ctx, webhook, request)
+	return err
+}
+
+// Converted is Convert, and returns the response, whether it reports success or not.
+func (c *Client) Converted(ctx context.Context, webhook Webhook, request apiextensionsv1.ConversionRequest) (*apiextensionsv1.ConversionResponse, error) {
 	request.UID = uuid.NewUUID()
 	review := apiextensionsv1.ConversionReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: apiextensionsv1.GroupName + "/" + webhook.ReviewVersion, Kind: "ConversionReview"},
@@ -44,17 +46,19 @@ func (c *Client) Convert(ctx context.Context, webhook Webhook, request apiextens
 	}
 	reply, err := post(ctx, c, webhook, review)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	got, err := decode[apiextensionsv1.ConversionReview](reply)
-	switch {
-	case err != nil:
-		return err
-	case got.Response == nil:
-		return errNoResponse
-	default:
-		return checkEcho(webhook, review.TypeMeta, got.TypeMeta, request.UID, got.Response.UID)
+	if err != nil {
+		return nil, err
 	}
+	if got.Response == nil {
+		return nil, errNoResponse
+	}
+	if err := checkEcho(webhook, review.TypeMeta, got.TypeMeta, request.UID, got.Response.UID); err != nil {
+		return nil, err
+	}
+	return got.Response, nil
 }
 
 var errNoResponse = badReply("it has no response")
@@ -100,31 +104,16 @@ func judgeAdmission(webhook Webhook, sent admissionv1.AdmissionReview, reply []b
 		response.Patch = nil
 		return response, nil
 	}
-	patch, err := jsonpatch.DecodePatch(response.Patch)
+	patch, err := jsonpatch.Decode(response.Patch)
 	switch {
 	case err != nil || webhook.ReviewVersion == "v1" && len(patch) > 0 && *response.PatchType != admissionv1.PatchTypeJSONPatch:
 		return nil, badReply("its patch is not a JSON patch")
 	case len(patch) == 0:
 		response.Patch = nil
-	case !applies(patch, sent.Request.Object.Raw):
-		return nil, badReply("its patch does not apply to the object; the object may lack a field that the API server fills in")
-	}
-	return response, nil
-}
-
-func applies(patch jsonpatch.Patch, object []byte) bool {
-	if object == nil {
-		return false
-	}
-	copies := 0
-	for _, step := range patch {
-		if step.Kind() == "copy" {
-			copies++
+	default:
+		if _, err := jsonpatch.Apply(patch, sent.Request.Object.Raw); err != nil && !errors.Is(err, jsonpatch.ErrTooCostly) {
+			return nil, badReply("%w; the object may lack a field that a real one has", ErrPatchDoesNotApply)
 		}
 	}
-	if copies > maxPatchCopies || len(patch) > maxPatchSteps {
-		return true
-	}
-	_, err := patch.Apply(object)
-	return err == nil
+	return response, nil
 }

@@ -3,11 +3,9 @@ package inject
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
-	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
@@ -41,19 +39,10 @@ func readCanary(argument string) (key, text string, err error) {
 		return "", "", err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(decoded(file), webhooks.MaxCanaryBytes+1))
 	key = webhooks.CanaryPrefix + name
-	switch {
-	case err != nil:
-		return "", "", err
-	case len(content.IsLabelKey(key)) > 0:
+	if len(content.IsLabelKey(key)) > 0 {
 		return "", "", fmt.Errorf("the name %q must be up to 63 letters and digits, with -, _ or . between them: give one as NAME=FILE", name)
-	case len(data) > webhooks.MaxCanaryBytes:
-		return "", "", fmt.Errorf("it is larger than %d KiB", webhooks.MaxCanaryBytes>>10)
-	case !utf8.Valid(data):
-		return "", "", errors.New("it is not UTF-8: save it as that")
 	}
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
-	_, err = webhooks.ParseCanary(name, text)
+	text, err = webhooks.ReadCanary(file)
 	return key, text, err
 }

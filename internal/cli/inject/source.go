@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"syncgate.dev/syncgate/internal/plaintext"
 )
 
 const columnStep = 256
@@ -31,7 +31,7 @@ func readSources(inputs []Input) ([]*source, error) {
 	room := int64(MaxInputMiB << 20)
 	for _, input := range inputs {
 		limited := &io.LimitedReader{R: input.Reader, N: room + 1}
-		text, err := io.ReadAll(decoded(limited))
+		text, err := io.ReadAll(plaintext.Decoded(limited))
 		if room = limited.N - 1; room < 0 {
 			return nil, fmt.Errorf("%s: the input is over %d MiB; %s", input.Name, MaxInputMiB, passLess)
 		}
@@ -41,11 +41,6 @@ func readSources(inputs []Input) ([]*source, error) {
 		sources = append(sources, newSource(input.Name, text))
 	}
 	return sources, nil
-}
-
-// decoded drops a byte order mark, and reads UTF-16 if the mark says so.
-func decoded(reader io.Reader) io.Reader {
-	return transform.NewReader(reader, unicode.BOMOverride(transform.Nop))
 }
 
 func newSource(name string, text []byte) *source {

@@ -30,10 +30,10 @@
 - apiGroups: [apiregistration.k8s.io]
   resources: [apiservices]
   verbs: [list, watch]
-# A webhook's namespaceSelector decides whether a canary's object is sent to it.
+# A webhook's namespaceSelector decides whether a canary's object is sent to it, and in which namespace a sample is.
 - apiGroups: [""]
   resources: [namespaces]
-  verbs: [get]
+  verbs: [get, list]
 {{- end -}}
 
 {{- define "syncgate.leaseRules" -}}

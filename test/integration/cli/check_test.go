@@ -47,7 +47,7 @@ func TestCheckRefusesBadInput(t *testing.T) {
 		"--ignore Nothing":                       "is no check",
 		"--canary missing":                       "--canary missing: open missing: no such file",
 		"--canary .":                             "is a directory",
-		"--canary " + s.shell.Write("empty", ""): "must be allow, deny or patch",
+		"--canary " + s.shell.Write("empty", ""): "object is missing",
 		"--canary " + s.shell.Write("huge", strings.Repeat("#", 1<<20)):              "larger than 64 KiB",
 		"--canary " + s.shell.Write("elsewhere", "\ufeffexpect: Deny\r\n"+configMap): "matches no webhook",
 	} {

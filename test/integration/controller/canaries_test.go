@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"bytes"
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"syncgate.dev/syncgate/test/harness/kubelet"
 	"syncgate.dev/syncgate/test/harness/pki"
@@ -48,7 +51,6 @@ func TestOnlyTheExpectedAnswerPasses(t *testing.T) {
 		cause  string
 	}{
 		"another-denial": {denyWith(400, "cache not ready"), `denied it with "cache not ready"`},
-		"an-error":       {denyWith(500, "no owner lookup"), "reported an error with code 500"},
 		"control-text":   {denyWith(400, "\x1b[2J\n[canaries: forged=Passed]"+strings.Repeat("x", 5000)), `"[2J (canaries: forged`},
 	} {
 		w.replica(name).enforce(test.policy).start().expect(closed, "CanaryFailed", test.cause).neverTurned(open)
@@ -220,7 +222,10 @@ func TestAConversionPathGetsATestCall(t *testing.T) {
 	r.enforce(func(rw http.ResponseWriter, request *http.Request) {
 		var review apiextensionsv1.ConversionReview
 		if json.NewDecoder(request.Body).Decode(&review) == nil && review.Request.DesiredAPIVersion == w.namespace+".example.com/v2" && len(review.Request.Objects) == 1 {
-			review.Response = &apiextensionsv1.ConversionResponse{UID: review.Request.UID}
+			converted := runtime.RawExtension{Raw: bytes.Replace(review.Request.Objects[0].Raw, []byte("/v1"), []byte("/v2"), 1)}
+			review.Response = &apiextensionsv1.ConversionResponse{
+				UID: review.Request.UID, ConvertedObjects: []runtime.RawExtension{converted}, Result: metav1.Status{Status: metav1.StatusSuccess},
+			}
 			_ = json.NewEncoder(rw).Encode(review)
 		}
 	}).expect(open, "Ready", "a test call is answered")

@@ -1,0 +1,202 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"syncgate.dev/syncgate/internal/answer"
+	"syncgate.dev/syncgate/internal/plaintext"
+	"syncgate.dev/syncgate/internal/webhooks"
+	"syncgate.dev/syncgate/pkg/webhookprobe"
+)
+
+// question is one request to one webhook of a pod.
+type question struct {
+	// what names the request, such as "canary needs-owner".
+	what   string
+	caller caller
+	to     *webhooks.Registration
+	// review is empty for a conversion.
+	review webhooks.Review
+	// canary is empty unless a user wrote the request.
+	canary webhooks.Canary
+	// once means that the answer is not kept, so that there is no need to confirm it.
+	once bool
+}
+
+// name is the key in a sheet. A mutating and a validating webhook often share their name.
+func (q question) name() string {
+	if q.to.Kind == webhooks.Mutating.Name {
+		return fmt.Sprintf("%s to mutating %s", q.what, describeCall(*q.to))
+	}
+	return fmt.Sprintf("%s to %s", q.what, describeCall(*q.to))
+}
+
+// asker puts questions to the ports of one pod, and remembers the last answer to each.
+type asker struct {
+	callers
+	resolver *webhooks.Resolver
+	known    map[string]answer.Answer
+}
+
+// maxKnown is far more than one try asks. Questions come and go with namespaces and CRDs.
+const maxKnown = 1024
+
+func newAsker(env Env, ports ...webhookPort) *asker {
+	return &asker{callers: newCallers(env, ports...), resolver: env.Resolver, known: map[string]answer.Answer{}}
+}
+
+func (a *asker) registrations() iter.Seq2[caller, *webhooks.Registration] {
+	return func(yield func(caller, *webhooks.Registration) bool) {
+		for _, c := range a.callers {
+			for i := range c.trust.Registrations {
+				if !yield(c, &c.trust.Registrations[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// forEachPath builds questions for one of the wanted registrations of each path, and says which it left out.
+func (a *asker) forEachPath(wanted func(webhooks.Registration) bool, build func(*webhooks.Registration) ([]question, error)) (all []question, notSent []string) {
+	done := map[string]bool{}
+	for c, to := range a.registrations() {
+		path := c.replica.Address.String() + to.Path
+		if !wanted(*to) || done[path] {
+			continue
+		}
+		questions, err := build(to)
+		if err != nil {
+			notSent = append(notSent, fmt.Sprintf("%s (%s)", describeCall(*to), plaintext.Clean(err.Error(), maxDetailBytes)))
+			continue
+		}
+		for _, q := range questions {
+			q.caller, q.to = c, to
+			all = append(all, q)
+		}
+		done[path] = true
+	}
+	return all, notSent
+}
+
+// survey asks questions to which any answer will do. It goes on after a failure that may be ours, since that
+// must not hide a real one, nor the other answers.
+func (a *asker) survey(ctx context.Context, questions []question, notSent []string, describe func(answered int) string) Result {
+	try, answered := a.begin(), 0
+	var doubtful, unsent *Result
+	for _, q := range questions {
+		_, err := try.ask(ctx, q)
+		if err == nil {
+			answered++
+			continue
+		}
+		switch failure := q.caller.failed(q.what, *q.to, err); {
+		case failure.Skipped || failure.Ignorable:
+			unsent = &failure
+		case failure.MaybeOurFault:
+			doubtful = cmp.Or(doubtful, &failure)
+		default:
+			try.found.Calls = len(questions)
+			return try.end(failure)
+		}
+	}
+	if doubtful != nil || unsent != nil && answered == 0 {
+		return try.end(*cmp.Or(doubtful, unsent))
+	}
+	result := Result{Message: describe(answered), Skipped: answered == 0, Remark: len(notSent) > 0 || unsent != nil}
+	if len(notSent) > 0 {
+		result.Message += ", and none is sent to " + plaintext.List(notSent, 1)
+	}
+	if unsent != nil {
+		result.Message += ", but on another path " + unsent.Message
+	}
+	return try.end(result)
+}
+
+// try gathers what the calls of one try find.
+type try struct {
+	*asker
+	found Result
+	// refusing has the clients whose server demands a certificate, which it would do for every path.
+	refusing map[*webhookprobe.Client]bool
+}
+
+func (a *asker) begin() *try {
+	if len(a.known) > maxKnown {
+		clear(a.known)
+	}
+	return &try{asker: a, refusing: map[*webhookprobe.Client]bool{}}
+}
+
+func (t *try) end(result Result) Result {
+	result.Answers, result.Calls, result.Slowest, result.Removed = t.found.Answers, t.found.Calls, t.found.Slowest, t.found.Removed
+	result.Cost += t.found.Cost
+	return result
+}
+
+// ask returns the replies that were answers. It calls twice if the answer is a new one, to learn whether the
+// replica agrees with itself.
+func (t *try) ask(ctx context.Context, q question) (replies []answer.Reply, _ error) {
+	t.found.Calls++
+	reply, err := t.call(ctx, q)
+	if err != nil || q.once {
+		return nil, err
+	}
+	replies = append(replies, reply)
+	name := q.name()
+	kept := t.known[name]
+	if !kept.Same(reply.Answer, true) {
+		again, err := t.call(ctx, q)
+		if err != nil {
+			return replies, err
+		}
+		replies = append(replies, again)
+		again.Unsteady = kept.Unsteady || again.Verdict == reply.Verdict && again.Digest != reply.Digest
+		kept, t.known[name] = again.Answer, again.Answer
+	}
+	if t.found.Answers == nil {
+		t.found.Answers = answer.Sheet{}
+	}
+	t.found.Answers[name] = kept
+	if q.canary.Name != "" && len(reply.Removed) > 0 {
+		t.found.Removed = append(t.found.Removed, Removal{Registration: q.to, Canary: q.canary.Name, Fields: reply.Removed})
+	}
+	return replies, nil
+}
+
+// call sends the question, and has the reply judged.
+func (t *try) call(ctx context.Context, q question) (answer.Reply, error) {
+	if t.refusing[q.caller.Client] {
+		return answer.Reply{}, webhookprobe.ErrClientCertificate
+	}
+	began := time.Now()
+	reply, err := q.send(ctx)
+	if took := time.Since(began); err == nil && took > t.found.Slowest.Took {
+		t.found.Slowest = Timing{Registration: q.to, Took: took}
+	}
+	t.refusing[q.caller.Client] = errors.Is(err, webhookprobe.ErrClientCertificate)
+	t.found.Cost += callCost
+	return reply, err
+}
+
+func (q question) send(ctx context.Context) (answer.Reply, error) {
+	call, _ := q.to.Call()
+	if q.to.Conversion != nil {
+		request := q.to.Conversion.TestRequest()
+		response, err := q.caller.Converted(ctx, call, request)
+		if err == nil {
+			err = answer.JudgeConversion(request, response)
+		}
+		return answer.Reply{}, err
+	}
+	response, err := q.caller.Admit(ctx, call, q.review.Admission)
+	if err != nil {
+		return answer.Reply{}, err
+	}
+	return answer.Judge(q.review.Admission.Object.Raw, response, q.canary.Message)
+}

@@ -1,0 +1,194 @@
+package controller_test
+
+// These tests make single tries, as the controller and check do, with the controller's rights.
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/yaml"
+
+	"syncgate.dev/syncgate/internal/answer"
+	"syncgate.dev/syncgate/internal/gatedpod"
+	"syncgate.dev/syncgate/internal/probe"
+	"syncgate.dev/syncgate/internal/webhooks"
+)
+
+func newResolver(t *testing.T) *webhooks.Resolver {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	must(t, err)
+	resolver, err := webhooks.NewResolver(config)
+	must(t, err)
+	return resolver
+}
+
+// hook is a registration that the API server never hears of, so that it may match anything.
+func (w *workload) hook(kind *webhooks.Kind, path, fields string) webhooks.Registration {
+	webhook := &registrationv1.ValidatingWebhook{}
+	must(w.t, yaml.UnmarshalStrict(fmt.Appendf(nil, `{name: policy.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: %s, %s}`,
+		w.clientConfig("webhook", w.ca.CertPEM), fields), webhook))
+	registration := webhooks.FromClientConfig(webhook.ClientConfig)
+	registration.Kind, registration.Path, registration.Weight, registration.Admission = kind.Name, path, webhooks.FailClosed, webhook
+	return registration
+}
+
+func rulesFor(groups, resources string) string {
+	return fmt.Sprintf(`rules: [{apiGroups: [%q], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [%s]}]`, groups, resources)
+}
+
+// tries returns a function for each of the replica's checks of that kind.
+func (r *replica) tries(kind *probe.Kind, annotations map[string]string, registrations ...webhooks.Registration) (all []func() probe.Result) {
+	pod := r.pod.DeepCopy()
+	pod.Namespace, pod.Status.PodIP = r.w.namespace, r.ip
+	catalog := webhooks.NewCatalog(registrations, []*corev1.Service{{
+		ObjectMeta: metav1.ObjectMeta{Name: "webhook", Namespace: pod.Namespace, Annotations: annotations},
+		Spec:       corev1.ServiceSpec{Selector: pod.Labels, Ports: []corev1.ServicePort{{Port: 443, TargetPort: intstr.FromString("webhook")}}},
+	}})
+	for _, check := range probe.Plan(probe.Target{Pod: pod, Containers: gatedpod.Containers{Running: true}, Match: catalog.Match(pod), TestCalls: true}) {
+		if check.Kind == kind {
+			prober := check.Open(probe.Env{Resolver: newResolver(r.w.t)})
+			r.w.t.Cleanup(prober.Close)
+			all = append(all, func() probe.Result { return prober.Probe(r.w.t.Context()) })
+		}
+	}
+	return all
+}
+
+var comparing = map[string]string{"syncgate.dev/compare": "true"}
+
+func TestSamplesAreFewAndMatchTheWebhook(t *testing.T) {
+	w := newWorkload(t)
+	_, err := shared.Client.CoreV1().Namespaces().Patch(t.Context(), w.namespace, "application/merge-patch+json",
+		fmt.Appendf(nil, `{"metadata":{"labels":{"sampled":%q}}}`, w.namespace), metav1.PatchOptions{})
+	must(t, err)
+	r := w.replica("a")
+	selectors := fmt.Sprintf(`, namespaceSelector: {matchLabels: {sampled: %s}}, objectSelector: {matchExpressions: [{key: inject, operator: In, values: ["yes"]}]}`, w.namespace)
+	for _, test := range []struct {
+		to   webhooks.Registration
+		want string
+	}{
+		{w.hook(webhooks.Validating, "", rulesFor("*", `"*"`)), "ConfigMap in default, Deployment in default, Namespace, privileged Pod in default"},
+		{w.hook(webhooks.Mutating, "", rulesFor("*", `"*"`)), "ConfigMap in default, Pod in default"},
+		{w.hook(webhooks.Validating, "", rulesFor("", "pods, pods/ephemeralcontainers")), "Pod in default, privileged Pod in default"},
+		{w.hook(webhooks.Mutating, "", rulesFor("", "pods")+selectors), "Pod in " + w.namespace},
+		{w.hook(webhooks.Validating, "", rulesFor("networking.k8s.io", "ingresses")), "Ingress.networking.k8s.io in default"},
+		{w.hook(webhooks.Validating, "", rulesFor("none.example.com", `"*"`)), ""},
+	} {
+		result := r.tries(probe.Sample, comparing, test.to)[0]()
+		var got []string
+		for _, name := range slices.Sorted(maps.Keys(result.Answers)) {
+			got = append(got, strings.Split(strings.TrimPrefix(name, "sample "), " to ")[0])
+		}
+		if strings.Join(got, ", ") != test.want || result.Calls != len(got) || result.Reason != "" || result.Skipped != (test.want == "") {
+			t.Errorf("got %+v, want %s", result, test.want)
+		}
+		samples, _ := newResolver(t).Samples(t.Context(), test.to)
+		for _, sample := range samples {
+			if matches, _ := webhooks.Matches(test.to.Admission, sample.Request); matches == webhooks.No {
+				t.Errorf("the webhook would not be called for %s", sample.Admission.Object.Raw)
+			}
+		}
+		if calls := r.tries(probe.TestCall, comparing, test.to); len(calls) > 0 {
+			t.Error("a test call is planned beside the samples")
+		}
+	}
+}
+
+func onlyAnswer(t *testing.T, result probe.Result) answer.Answer {
+	t.Helper()
+	if len(result.Answers) != 1 {
+		t.Fatalf("got %+v, want one answer", result)
+	}
+	return slices.Collect(maps.Values(result.Answers))[0]
+}
+
+func TestOnlyANewAnswerIsAskedForTwice(t *testing.T) {
+	w := newWorkload(t)
+	r := w.replica("a")
+	try := r.tries(probe.Sample, comparing, w.hook(webhooks.Validating, "", checkedConfigMaps))[0]
+	var count atomic.Int64
+	counting := func(rw http.ResponseWriter, request *http.Request) {
+		denyWith(403, fmt.Sprint("denial ", count.Add(1)))(rw, request)
+	}
+	for i, step := range []struct {
+		policy   http.HandlerFunc
+		calls    int64
+		verdict  answer.Verdict
+		unsteady bool
+	}{
+		{denyWith(403, "a; b"), 2, answer.Deny, false}, {denyWith(403, "b; a"), 1, answer.Deny, false}, {denyWith(403, "a"), 2, answer.Deny, false},
+		{counting, 2, answer.Deny, true}, {counting, 1, answer.Deny, true}, {allowAll, 2, answer.Allow, true},
+	} {
+		r.enforce(step.policy).calls.Store(0)
+		result := try()
+		if got := onlyAnswer(t, result); r.calls.Load() != step.calls || result.Calls != 1 || got.Verdict != step.verdict || got.Unsteady != step.unsteady {
+			t.Errorf("step %d: %d calls gave %#v", i, r.calls.Load(), got)
+		}
+	}
+}
+
+func TestAUsersSampleIsSentAloneAndABadOneStopsNoOther(t *testing.T) {
+	w := newWorkload(t)
+	r, to := w.replica("a"), w.hook(webhooks.Validating, "", rulesFor("", "configmaps"))
+	own := map[string]string{"canary.syncgate.dev/good": "{apiVersion: v1, kind: ConfigMap}", "canary.syncgate.dev/lost": "{apiVersion: v1, kind: Secret}"}
+	checks := r.tries(probe.Canary, own, to)
+	if good, lost := checks[0](), checks[1](); good.Reason != "" || lost.Reason != gatedpod.InvalidConfig || r.calls.Load() > 0 {
+		t.Errorf("%d calls gave %+v and %+v", r.calls.Load(), good, lost)
+	}
+	if result := r.tries(probe.Sample, own, to)[0](); onlyAnswer(t, result).Verdict != answer.Deny || result.Reason != "" {
+		t.Errorf("got %+v", result)
+	}
+}
+
+// byPath serves several webhooks.
+func byPath(handlers map[string]http.HandlerFunc) http.HandlerFunc {
+	return func(rw http.ResponseWriter, request *http.Request) { handlers[request.URL.Path](rw, request) }
+}
+
+func TestAResultSaysWhoseFaultItIs(t *testing.T) {
+	w := newWorkload(t)
+	mutating, validating := w.hook(webhooks.Mutating, "/m", checkedConfigMaps), w.hook(webhooks.Validating, "/v", checkedConfigMaps)
+	misfit, handOff := patchWith(`[{"op":"add","path":"/data/a","value":"b"}]`), http.RedirectHandler("/v?again", http.StatusTemporaryRedirect).ServeHTTP
+	type outcome struct {
+		Reason                                   gatedpod.Reason
+		Blamed                                   string
+		Answers                                  int
+		MaybeOurFault, HandedOff, WronglyAllowed bool
+	}
+	for name, test := range map[string]struct {
+		canary string
+		m, v   http.HandlerFunc
+		want   outcome
+	}{
+		"a misfit hides no answer":  {"", misfit, allowAll, outcome{Reason: "WebhookCallFailed", Blamed: "/m", Answers: 1, MaybeOurFault: true}},
+		"a misfit hides no failure": {"", misfit, handOff, outcome{Reason: "WebhookCallFailed", Blamed: "/v", HandedOff: true}},
+		"a token for one path":      {"", reply(401, ""), allowAll, outcome{Answers: 1}},
+		"one webhook denies":        {expecting("expect: allow"), allowAll, ownerRequired, outcome{Reason: "CanaryFailed", Blamed: "/v", Answers: 2}},
+		"another denial":            {needsOwner, allowAll, denyWith(403, "no"), outcome{Reason: "CanaryFailed", Blamed: "/v", Answers: 2}},
+		"both allow":                {needsOwner, allowAll, allowAll, outcome{Reason: "CanaryFailed", Blamed: "/m/v", Answers: 2, WronglyAllowed: true}},
+	} {
+		kind, annotations := probe.Sample, comparing
+		if test.canary != "" {
+			kind, annotations = probe.Canary, map[string]string{canaryKey: test.canary}
+		}
+		result := w.replica("a").enforce(byPath(map[string]http.HandlerFunc{"/m": test.m, "/v": test.v})).tries(kind, annotations, mutating, validating)[0]()
+		got := outcome{result.Reason, "", len(result.Answers), result.MaybeOurFault, result.HandedOff, result.WronglyAllowed}
+		for _, to := range result.Blamed {
+			got.Blamed += to.Path
+		}
+		if diff := cmp.Diff(test.want, got); diff != "" {
+			t.Errorf("%s: %s\n%s", name, result.Message, diff)
+		}
+	}
+}
