@@ -8,6 +8,8 @@
 // while this one is not ready. For a controller-runtime manager, the module
 // syncgate.dev/syncgate/pkg/controllerruntime does all of this in one call.
 //
+// It logs each change of readiness with log/slog: see [Tracker.SetLogger].
+//
 // The package imports only the standard library, so it works with any version
 // of client-go or controller-runtime.
 package informers

@@ -22,6 +22,8 @@ const (
 // drain lasts for period; 5 seconds suits most clusters. If calls are still
 // coming then, it lasts until none has come for a second, but no longer than
 // three periods, which the pod's terminationGracePeriodSeconds should exceed.
+//
+// A tracker drains once, however often WithDrain is called.
 func (t *Tracker) WithDrain(ctx context.Context, period time.Duration) context.Context {
 	drained, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	context.AfterFunc(ctx, func() {
@@ -29,14 +31,21 @@ func (t *Tracker) WithDrain(ctx context.Context, period time.Duration) context.C
 		if t == nil {
 			return
 		}
-		t.draining.Store(true)
-		t.notify()
-		deadline := time.Now().Add(maxDrainPeriods * period)
-		for pause := period; pause > 0; pause = min(t.untilQuiet(), time.Until(deadline)) {
-			time.Sleep(pause)
-		}
+		t.drained.Do(func() { t.drain(period) })
 	})
 	return drained
+}
+
+func (t *Tracker) drain(period time.Duration) {
+	start := time.Now()
+	t.draining.Store(true)
+	t.notify()
+	t.logger().Info("Draining", "period", period.String())
+	deadline := start.Add(maxDrainPeriods * period)
+	for pause := period; pause > 0; pause = min(t.untilQuiet(), time.Until(deadline)) {
+		time.Sleep(pause)
+	}
+	t.logger().Info("Drained", "after", time.Since(start).Round(time.Millisecond).String(), "callsStillComing", t.untilQuiet() > 0)
 }
 
 func (t *Tracker) untilQuiet() time.Duration {

@@ -7,25 +7,53 @@ import (
 	"time"
 )
 
+// origin is how an informer came to be tracked. Only an entry of Add is replaced or removed by name.
+type origin int
+
+const (
+	byAdd origin = iota
+	byFollow
+	byTrack
+	byTransport
+)
+
 type informerEntry struct {
 	informer Informer
 	// absent says why informer is nil.
-	absent   string
-	feed     *feed
+	absent string
+	feed   *feed
+	// feedName is set if the feed has all the requests for that name, and not only this informer's.
+	feedName string
 	optional bool
-	// automatic marks an entry of Follow or Track, which no name replaces or removes.
-	automatic bool
+	origin   origin
+	backoff  handOffBackoff
 	// late holds while an informer that came after the first set does not count yet.
 	late atomic.Bool
 	// watched is set for good once the informer is seen synced and watching.
 	watched atomic.Bool
 }
 
-func newEntry(informer Informer, f *feed) *informerEntry {
+func newEntry(informer Informer, origin origin, f *feed) *informerEntry {
 	if isNil(informer) {
-		return &informerEntry{absent: "the informer is nil", feed: f}
+		return &informerEntry{absent: "the informer is nil", origin: origin, feed: f}
 	}
-	return &informerEntry{informer: informer, feed: f}
+	return &informerEntry{informer: informer, origin: origin, feed: f}
+}
+
+// entryByName returns an entry that sees the requests for a name. Give it back with release.
+func (t *Tracker) entryByName(informer Informer, origin origin, name string) *informerEntry {
+	name = feedName(name)
+	entry := newEntry(informer, origin, t.feeds.acquire(name))
+	entry.feedName = name
+	return entry
+}
+
+// release takes an entry out for good.
+func (t *Tracker) release(c *contents, entry *informerEntry) {
+	if c.drop(entry) && entry.feedName != "" {
+		t.feeds.release(entry.feed)
+		c.forgetObserved(entry.feedName)
+	}
 }
 
 // sample is an informer's state at one moment.
@@ -33,8 +61,10 @@ type sample struct {
 	health
 	state   State
 	counted bool
-	// dead is set once its watch is known to be lost, which may be before it is Stale.
-	dead bool
+	// lost is set once its watch is known to be lost, which may be before it is Stale.
+	lost bool
+	// filling is set while a late informer lists for the first time, with no error so far.
+	filling bool
 }
 
 // sample allocates nothing.
@@ -50,12 +80,15 @@ func (e *informerEntry) sample(staleAfter time.Duration) sample {
 	if (synced || filled && s.refused) && e.late.Load() {
 		e.late.Store(false)
 	}
-	// Nobody can remove an automatic entry when its CRD is deleted.
-	s.counted = !e.optional && !e.late.Load() && (!e.automatic || !synced || !s.gone)
+	late := e.late.Load()
+	// Nobody can remove an entry that came by itself when its CRD is deleted. And
+	// nobody has asked to wait for one that only the transport knows of.
+	retired := s.gone && (e.origin == byTransport || e.origin != byAdd && synced)
+	s.counted = !e.optional && !late && !retired
+	// The client of controller-runtime waits for its informer by itself.
+	s.filling = late && !e.optional && e.origin != byTrack && s.message == "" && (s.awaited || s.watched)
 
 	stale := s.downFor >= staleAfter
-	// Another replica would not find the resource either.
-	s.dead = synced && (stale || s.failing) && !s.gone
 	if s.message == "" && (stale || filled && !synced) {
 		s.message = "no watch has been established"
 	}
@@ -63,6 +96,11 @@ func (e *informerEntry) sample(staleAfter time.Duration) sample {
 		s.message, s.scope = e.absent, ""
 	} else if informer, ok := e.informer.(interface{ IsStopped() bool }); ok && informer.IsStopped() {
 		stale, s.message, s.scope = true, "the informer has stopped", ""
+	}
+	// Another replica would not find the resource either.
+	s.lost = synced && (stale || s.failing) && !s.gone
+	if !s.lost && !s.filling {
+		e.backoff.reset()
 	}
 	switch {
 	case synced && stale:
@@ -94,10 +132,10 @@ type namedEntry struct {
 // findInformer finds the entry that was added under a name, or the place for it.
 func (c *contents) findInformer(name string) (int, bool) {
 	i, found := slices.BinarySearchFunc(c.informers, name, func(e namedEntry, name string) int { return cmp.Compare(e.name, name) })
-	return i, found && !c.informers[i].automatic
+	return i, found && c.informers[i].origin == byAdd
 }
 
-// place puts an automatic entry under a name, beside any others of that name.
+// place puts an entry under a name, beside any others of that name.
 func (c *contents) place(name string, entry *informerEntry) {
 	i, _ := c.findInformer(name)
 	for i < len(c.informers) && c.informers[i].name == name {

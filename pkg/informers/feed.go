@@ -115,10 +115,7 @@ func (f *feed) begin(r *apiRequest) *stream {
 		s = &stream{scope: r.key.scope()}
 		f.streams[r.key] = s
 	}
-	s.requests++
-	if r.kind != plainList {
-		s.watchRequested()
-	}
+	s.requested(r.kind)
 	return s
 }
 
@@ -210,4 +207,29 @@ func (f *feed) sweep(now time.Time) (active bool) {
 	defer f.mu.Unlock()
 	latest := f.prune(now)
 	return latest != nil && now.Sub(latest.activeAt) <= forgetAfter
+}
+
+// inUse reports whether an informer is still behind the feed: one that has a
+// request under way, has just had one, or is backing off.
+func (f *feed) inUse(now time.Time) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, s := range f.streams {
+		if idle := now.Sub(s.activeAt); s.requests > 0 || idle < watchFollowsList || s.expected(now) && idle < forgetAfter {
+			return true
+		}
+	}
+	return false
+}
+
+// watchedFor reports whether a watch has been open for that long.
+func (f *feed) watchedFor(d time.Duration) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, s := range f.streams {
+		if s.watches > 0 && time.Since(s.openedAt) >= d {
+			return true
+		}
+	}
+	return false
 }

@@ -27,8 +27,8 @@ type Factory[K comparable] interface {
 // The tracker is not ready until the factory has started an informer. Those of
 // the factory's first Start count at once, and so do all that start before the
 // tracker is first ready. A later one counts once it has synced, so that a new
-// CRD does not close every replica. None counts while the API server no longer
-// serves its resource.
+// CRD does not close every replica. One that has synced does not count while the
+// API server no longer serves its resource.
 //
 // A tracker may follow several factories. Their informers never replace one
 // another: the second of a resource is listed as "name#2".
@@ -40,7 +40,7 @@ func Follow[K comparable](t *Tracker, factory Factory[K]) (stop func()) {
 		return func() {}
 	}
 	f := &follower[K]{tracker: t, factory: factory, members: map[K]*member{}}
-	f.placeholder = &informerEntry{absent: "the factory has started no informer", feed: &feed{}, automatic: true}
+	f.placeholder = &informerEntry{absent: "the factory has started no informer", feed: &feed{}, origin: byFollow}
 	if isNil(factory) {
 		f.placeholder.absent = "the factory is nil"
 	}
@@ -131,24 +131,20 @@ func (f *follower[K]) refresh() (awaited bool) {
 		if m.synced.Swap(synced) != synced {
 			t.notify()
 		}
-		awaited = awaited || !synced && !m.entry.late.Load()
+		awaited = awaited || !synced && !m.entry.late.Load() && !m.entry.optional
 	}
-	return awaited || len(f.members) == 0 || !t.wasReady.Load() && !t.fitness().ready
+	return awaited || len(f.members) == 0 || !t.wasReady.Load() && !t.fitness(everything).ready
 }
 
 func (f *follower[K]) enter(c *contents, m *member, late bool) {
 	if m.entry != nil {
 		late = m.entry.late.Load()
-		f.leave(c, m)
+		f.tracker.release(c, m.entry)
 	}
-	m.entry = &informerEntry{informer: m, feed: f.tracker.feeds.acquire(m.name), automatic: true}
+	m.entry = f.tracker.entryByName(m, byFollow, m.name)
+	m.entry.optional = !f.tracker.counts(m.name)
 	m.entry.late.Store(late)
 	c.place(m.name, m.entry)
-}
-
-func (f *follower[K]) leave(c *contents, m *member) {
-	c.drop(m.entry)
-	f.tracker.feeds.release(m.entry.feed)
 }
 
 func (f *follower[K]) stop() {
@@ -162,7 +158,7 @@ func (f *follower[K]) stop() {
 		c.factories--
 		c.drop(f.placeholder)
 		for _, m := range f.members {
-			f.leave(c, m)
+			f.tracker.release(c, m.entry)
 		}
 	})
 }

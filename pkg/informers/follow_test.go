@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"reflect"
 	"strings"
 	"sync"
@@ -100,6 +101,48 @@ func TestAFollowedInformerDoesNotCountWhileItsResourceIsGone(t *testing.T) {
 	s.send(watchPods, http.StatusNotFound)()
 	s.pass(defaultStaleAfter)
 	awaitSummary(t, s.tracker, "true pods=Stale?")
+}
+
+func TestCountsChoosesAmongTheInformersThatAreFound(t *testing.T) {
+	tracker, factory := &Tracker{Counts: func(resource string) bool { return resource == "pods" }}, &fakeFactory{}
+	factory.set("pods", true)
+	factory.set("widgets", false)
+	defer Follow(tracker, factory)()
+	tracker.Track(context.Background(), "secrets", &fakeInformer{})
+	tracker.Track(context.Background(), "pods/a", synced())
+	tracker.Track(context.Background(), "v1.Mouse", synced())
+	tracker.Add("services", synced())
+	awaitSummary(t, tracker, "true pods=Synced pods/a=Synced secrets=Syncing? services=Synced v1.Mouse=Synced widgets=Syncing?")
+}
+
+func TestTrackGoesByNameUntilARequestCarriesItsContext(t *testing.T) {
+	s := script{t, &Tracker{}}
+	ctx := s.tracker.Track(context.Background(), "pods", synced())
+	s.tracker.Seal()
+	s.send(watchPods, http.StatusForbidden)()
+	s.wantUnready("watch is forbidden")
+	own := httptest.NewRequest(http.MethodGet, "/api/v1/namespaces/a/pods?watch=true", nil).WithContext(ctx)
+	response, err := s.tracker.WrapTransport(replyWith(http.StatusOK, "")).RoundTrip(own)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	awaitSummary(t, s.tracker, "true pods/a=Synced")
+}
+
+func TestObservedInformerGivesWayToOneThatIsAdded(t *testing.T) {
+	s := script{t, &Tracker{}}
+	s.tracker.FollowRequests()
+	s.tracker.Add("services", synced())
+	s.tracker.Seal()
+	s.send(firstListOfPods, http.StatusForbidden)()
+	s.send("/api/v1/widgets?limit=500&resourceVersion=0", http.StatusNotFound)()
+	s.send("/api/v1/secrets?limit=500", http.StatusForbidden)()
+	awaitSummary(t, s.tracker, "false pods=Syncing services=Synced widgets=Syncing?")
+	s.tracker.AddOptional("pods", &fakeInformer{})
+	awaitSummary(t, s.tracker, "true pods=Syncing? services=Synced widgets=Syncing?")
+	s.tracker.Remove("pods")
+	awaitSummary(t, s.tracker, "true services=Synced widgets=Syncing?")
 }
 
 func TestFollowAndTrackTakeNil(t *testing.T) {

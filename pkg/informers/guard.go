@@ -3,6 +3,7 @@ package informers
 import (
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 )
@@ -21,32 +22,50 @@ import (
 // begins to reply; the reply is withheld if the tracker has turned unready in
 // between. So make the tracker unready first, and then empty a cache.
 //
-// Once an informer's watch is known to be dead, calls are handed off in the same
-// way. But all replicas may be in that state, so next answers a call that has
-// come back eight times. The count travels in the query parameter
+// Calls are handed off in the same way while a cache is behind: an informer has
+// lost its watch, or a late one is still listing. But all replicas may be in that
+// state, so next answers a call that has come back eight times, and then all
+// calls for a pause of up to 5 seconds. The count travels in the query parameter
 // syncgate-handoffs.
 //
-// While an informer is [Stale], and during the drain, next answers with
-// "Connection: close". Guard allocates nothing while ready.
+// During the drain, next answers with "Connection: close". Guard allocates
+// nothing while ready.
 //
 // Do not guard a conversion webhook: informers may need it in order to sync. Do
 // not guard an aggregated API: the API server does not follow its redirects.
-func (t *Tracker) Guard(next http.Handler) http.Handler {
+func (t *Tracker) Guard(next http.Handler) http.Handler { return t.guard(next, everything) }
+
+// GuardFor is [Tracker.Guard] for a handler that reads only the named informers.
+// A name such as "secrets" stands for every informer of that resource.
+//
+// A watch that another informer has lost hands off no call. And next is not
+// called until each name is tracked and has synced, even if it is optional or late.
+func (t *Tracker) GuardFor(next http.Handler, informers ...string) http.Handler {
+	return t.guard(next, needs{only: true, names: slices.Clone(informers)})
+}
+
+func (t *Tracker) guard(next http.Handler, needs needs) http.Handler {
 	writers := sync.Pool{New: func() any { return new(guardedWriter) }}
+	var lackLogged sync.Once
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fit := t.fitness()
+		fit := t.fitness(needs)
+		if fit.lacks != "" && t != nil && t.wasReady.Load() {
+			lackLogged.Do(func() {
+				t.logger().Warn("A handler gets no call until an informer that it needs is tracked and has synced", "path", r.URL.Path, "informer", fit.lacks)
+			})
+		}
 		if !fit.ready {
-			decline(w, r)
+			t.decline(w, r, fit)
 			return
 		}
-		if fit.dead && t.offerToOthers(w, r) {
+		if fit.behind && t.offerToOthers(w, r, needs) {
 			return
 		}
 		guarded := writers.Get().(*guardedWriter)
-		*guarded = guardedWriter{ResponseWriter: w, tracker: t}
+		*guarded = guardedWriter{ResponseWriter: w, tracker: t, needs: needs}
 		next.ServeHTTP(guarded, r)
 		if !guarded.allowed() {
-			decline(w, r)
+			t.decline(w, r, guarded.fit)
 		}
 		*guarded = guardedWriter{}
 		writers.Put(guarded)
@@ -56,24 +75,26 @@ func (t *Tracker) Guard(next http.Handler) http.Handler {
 // guardedWriter drops a reply that begins after the tracker has turned unready.
 type guardedWriter struct {
 	http.ResponseWriter
-	tracker           *Tracker
-	decided, withheld bool
+	tracker *Tracker
+	needs   needs
+	// fit is taken when the reply begins, which decided marks.
+	fit     fitness
+	decided bool
 }
 
 func (w *guardedWriter) allowed() bool {
 	if !w.decided {
-		fit := w.tracker.fitness()
-		w.decided, w.withheld = true, !fit.ready
+		w.fit, w.decided = w.tracker.fitness(w.needs), true
 		draining := w.tracker.draining.Load()
 		if draining {
 			now := time.Now()
 			w.tracker.lastCall.Store(&now)
 		}
-		if draining || fit.stale || fit.dead {
+		if draining || w.fit.behind {
 			w.Header().Set("Connection", "close")
 		}
 	}
-	return !w.withheld
+	return w.fit.ready
 }
 
 func (w *guardedWriter) WriteHeader(code int) {

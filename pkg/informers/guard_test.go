@@ -36,7 +36,7 @@ func TestGuardFollowsTheTrackerWithNoDelay(t *testing.T) {
 		{"synced", func() { informer.synced.Store(true) }, true, ""},
 		{"check fails", func() { checkErr = errors.New("no") }, false, "close"},
 		{"check passes", func() { checkErr = nil }, true, ""},
-		{"stale", func() { informer.stopped.Store(true) }, true, "close"},
+		{"stopped", func() { informer.stopped.Store(true) }, false, "close"},
 		{"replaced", func() { tracker.Add("pods", synced()) }, true, ""},
 		{"draining", func() { tracker.draining.Store(true) }, true, "close"},
 		{"draining and unsynced", func() { tracker.Add("pods", &fakeInformer{}) }, false, "close"},
@@ -44,10 +44,54 @@ func TestGuardFollowsTheTrackerWithNoDelay(t *testing.T) {
 		called = false
 		step.change()
 		got := get(guarded, "/validate?timeout=10s", "")
-		redirected := got.Code == http.StatusTemporaryRedirect && got.Header().Get("Location") == "/validate?timeout=10s"
+		redirected := got.Code == http.StatusTemporaryRedirect && strings.HasPrefix(got.Header().Get("Location"), "/validate?timeout=10s")
 		if called != step.serves || redirected == step.serves || got.Header().Get("Connection") != step.connection {
 			t.Errorf("%s: called=%t, reply %d %v", step.name, called, got.Code, got.Header())
 		}
+	}
+}
+
+func TestGuardForGoesByWhatTheHandlerNeeds(t *testing.T) {
+	tracker, optional := deadTracker(t), &fakeInformer{}
+	tracker.Add("secrets/a", synced())
+	tracker.Add("secrets/b", synced())
+	tracker.Add("services/a", synced())
+	tracker.AddOptional("services/b", optional)
+	for needs, want := range map[string]string{
+		"":                "allowed",
+		"secrets":         "allowed",
+		"services/a":      "allowed",
+		"secrets pods":    "a cache of this replica is behind",
+		"services":        "needs the informer services,",
+		"secrets widgets": "needs the informer widgets,",
+	} {
+		if got := get(tracker.GuardFor(allow, strings.Fields(needs)...), "/", "").Body.String(); !strings.Contains(got, want) {
+			t.Errorf("%q: got %q, want %q", needs, got, want)
+		}
+	}
+	optional.synced.Store(true)
+	if got := get(tracker.GuardFor(allow, "services"), "/", "").Code; got != http.StatusOK {
+		t.Errorf("once all have synced, got %d", got)
+	}
+}
+
+func TestGuardPrefersOthersWhileALateInformerLists(t *testing.T) {
+	s, late := script{t, &Tracker{}}, &fakeInformer{}
+	s.tracker.Add("services", synced())
+	s.tracker.Seal()
+	s.tracker.Add("pods", late)
+	refusal := func() { s.send(firstListOfPods, http.StatusForbidden)() }
+	for _, step := range []struct {
+		change func()
+		behind bool
+	}{
+		{func() {}, false},
+		{refusal, false},
+		{func() { s.send(firstListOfPods, http.StatusOK)() }, true},
+		{func() { s.send(watchPods, http.StatusOK); late.synced.Store(true) }, false},
+	} {
+		step.change()
+		s.wantBehind(step.behind)
 	}
 }
 
@@ -121,10 +165,12 @@ func readyWith(informers int) *Tracker {
 }
 
 func TestGuardAllocatesNothingWhenReady(t *testing.T) {
-	guarded, r := readyWith(60).Guard(allow), httptest.NewRequest(http.MethodPost, "/", nil)
+	tracker, r := readyWith(60), httptest.NewRequest(http.MethodPost, "/", nil)
 	var w http.ResponseWriter = discardWriter{}
-	if allocations := testing.AllocsPerRun(1000, func() { guarded.ServeHTTP(w, r) }); allocations != 0 {
-		t.Errorf("%v allocations a call", allocations)
+	for name, guarded := range map[string]http.Handler{"Guard": tracker.Guard(allow), "GuardFor": tracker.GuardFor(allow, "resource7")} {
+		if allocations := testing.AllocsPerRun(1000, func() { guarded.ServeHTTP(w, r) }); allocations != 0 {
+			t.Errorf("%s: %v allocations a call", name, allocations)
+		}
 	}
 }
 
@@ -142,6 +188,14 @@ func BenchmarkGuard(b *testing.B) {
 	run("bare", allow)
 	run("5 informers", readyWith(5).Guard(allow))
 	run("60 informers", readyWith(60).Guard(allow))
+}
+
+func TestATrackerDrainsOnce(t *testing.T) {
+	tracker := sealedWith(synced())
+	terminated, terminate := context.WithCancel(context.Background())
+	ctx := tracker.WithDrain(tracker.WithDrain(terminated, 0), time.Hour)
+	terminate()
+	receive(t, "the second context to end", ctx.Done())
 }
 
 func TestDrain(t *testing.T) {

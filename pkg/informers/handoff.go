@@ -1,18 +1,22 @@
 package informers
 
 import (
+	"encoding/json"
+	"fmt"
+	"hash/maphash"
 	"io"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
+	"sync/atomic"
 )
 
 const (
 	// handOffsParameter carries the count, so that all replicas share it.
 	handOffsParameter = "syncgate-handoffs"
+	// replicaParameter names the replica that is behind, while no other such has had the call.
+	replicaParameter = "syncgate-replica"
 	// maxHandOffs is the number of redirects that Go's client follows.
 	maxHandOffs = 9
 	// handOffsPerRetry is when an unready replica asks for a retry instead. The API
@@ -20,17 +24,34 @@ const (
 	// only one. It retries ten times, counting afresh, which makes 44 connections.
 	// Closing the idle ones from here would lose any call just then being written.
 	handOffsPerRetry = 3
-	// handOffsWhenDead is when a replica that has lost a watch answers after all.
+	// handOffsWhenBehind is when a replica whose cache is behind answers after all.
 	// It leaves one redirect for an unready replica to pass the call back.
-	handOffsWhenDead = maxHandOffs - 1
-	// returnsPerSecond is how many calls may come all the way back in a second
-	// before the rest of that second's are answered at once. When no replica is
-	// better off, each such call costs nine TLS handshakes for nothing.
-	returnsPerSecond = 5
+	handOffsWhenBehind = maxHandOffs - 1
 
 	// maxReviewBytes is above the largest AdmissionReview, of two 3 MiB objects.
 	maxReviewBytes = 8 << 20
 )
+
+// HandOffs counts what the guards of a tracker have done with the calls that they
+// did not simply answer. One call may be counted several times.
+type HandOffs struct {
+	// NotReady counts those handed off because the replica could not answer.
+	NotReady uint64
+	// Behind counts those handed off because a cache was behind.
+	Behind uint64
+	// CameBack counts those answered after all, because no other replica took them.
+	CameBack uint64
+}
+
+type handOffCounters struct{ notReady, behind, cameBack atomic.Uint64 }
+
+// HandOffs returns the counts so far, for metrics.
+func (t *Tracker) HandOffs() HandOffs {
+	if t == nil {
+		return HandOffs{}
+	}
+	return HandOffs{NotReady: t.handOffs.notReady.Load(), Behind: t.handOffs.behind.Load(), CameBack: t.handOffs.cameBack.Load()}
+}
 
 // handOffs returns how often a call has been handed off since its last retry.
 func handOffs(r *http.Request) int {
@@ -45,29 +66,55 @@ func handOffs(r *http.Request) int {
 }
 
 // decline sends a call back to the API server from a replica that cannot answer.
-func decline(w http.ResponseWriter, r *http.Request) {
-	const message = "this replica is not ready"
+func (t *Tracker) decline(w http.ResponseWriter, r *http.Request, fit fitness) {
+	if t != nil {
+		t.handOffs.notReady.Add(1)
+	}
+	message := "this replica is not ready"
+	if fit.lacks != "" {
+		message += ": the handler needs the informer " + fit.lacks + ", which is not tracked or has not synced"
+	}
 	switch count := handOffs(r); count {
 	case 0:
 		handOff(w, r, sameURI(r), message)
 	case handOffsPerRetry, maxHandOffs:
-		w.Header().Set("Retry-After", "0")
-		replyAndClose(w, r, http.StatusServiceUnavailable, message)
+		askForRetry(w, r, message)
 	default:
-		handOff(w, r, withCount(sameURI(r), count+1), message)
+		handOff(w, r, withParameter(sameURI(r), handOffsParameter, strconv.Itoa(count+1)), message)
 	}
 }
 
-// offerToOthers hands a call off from a replica that has lost a watch. It returns
+// offerToOthers hands a call off from a replica whose cache is behind. It returns
 // false if this replica should answer, because the others seem no better.
-func (t *Tracker) offerToOthers(w http.ResponseWriter, r *http.Request) bool {
-	count := handOffs(r)
-	cameBack := count >= handOffsWhenDead
-	if t.returns.tooMany(cameBack) || cameBack {
+func (t *Tracker) offerToOthers(w http.ResponseWriter, r *http.Request, needs needs) bool {
+	const message = "a cache of this replica is behind"
+	count, replica := handOffs(r), t.replicaID()
+	onlyHere := count == 0 || r.URL.Query().Get(replicaParameter) == replica
+	switch {
+	case count < handOffsWhenBehind:
+		if !onlyHere {
+			replica = ""
+		}
+		uri := withParameter(sameURI(r), replicaParameter, replica)
+		handOff(w, r, withParameter(uri, handOffsParameter, strconv.Itoa(count+1)), message)
+	case t.callCameBack(needs, onlyHere):
+		askForRetry(w, r, message)
+	default:
+		t.handOffs.cameBack.Add(1)
 		return false
 	}
-	handOff(w, r, withCount(sameURI(r), count+1), "this replica has lost its watch on the API server")
+	t.handOffs.behind.Add(1)
 	return true
+}
+
+// replicaID differs between processes, by the seed, and between the trackers of one.
+func (t *Tracker) replicaID() string {
+	return strconv.FormatUint(maphash.String(fingerprintSeed, fmt.Sprintf("%p", t)), 36)
+}
+
+func askForRetry(w http.ResponseWriter, r *http.Request, message string) {
+	w.Header().Set("Retry-After", "0")
+	replyAndClose(w, r, http.StatusServiceUnavailable, message)
 }
 
 func handOff(w http.ResponseWriter, r *http.Request, location, message string) {
@@ -83,7 +130,11 @@ func replyAndClose(w http.ResponseWriter, r *http.Request, code int, message str
 	w.Header().Del("Content-Length")
 	w.Header().Del("Content-Encoding")
 	w.Header().Set("Connection", "close")
-	http.Error(w, message, code)
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	// The API server shows its own caller the message of a Status, and of no other body.
+	// This fails only if the client has gone.
+	_ = json.NewEncoder(w).Encode(apiStatus{Kind: "Status", APIVersion: "v1", Status: "Failure", Message: message, Code: code})
 }
 
 func sameURI(r *http.Request) string {
@@ -99,30 +150,15 @@ func sameURI(r *http.Request) string {
 	return uri
 }
 
-// withCount leaves the rest of the query as the client wrote it.
-func withCount(uri string, count int) string {
+// withParameter sets a parameter, or drops it if value is empty. It leaves the
+// rest of the query as the client wrote it.
+func withParameter(uri, name, value string) string {
 	path, query, _ := strings.Cut(uri, "?")
 	parameters := slices.DeleteFunc(strings.Split(query, "&"), func(p string) bool {
-		return p == "" || strings.HasPrefix(p, handOffsParameter+"=")
+		return p == "" || strings.HasPrefix(p, name+"=")
 	})
-	return path + "?" + strings.Join(append(parameters, handOffsParameter+"="+strconv.Itoa(count)), "&")
-}
-
-// returns counts the calls of the current second that no other replica took.
-type returns struct {
-	mu    sync.Mutex
-	since time.Time
-	count int
-}
-
-func (r *returns) tooMany(oneMore bool) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if time.Since(r.since) >= time.Second {
-		r.since, r.count = time.Now(), 0
+	if value != "" {
+		parameters = append(parameters, name+"="+value)
 	}
-	if oneMore {
-		r.count++
-	}
-	return r.count >= returnsPerSecond
+	return path + "?" + strings.Join(parameters, "&")
 }

@@ -46,37 +46,64 @@ func TestReplicasShareTheCountOfHandOffs(t *testing.T) {
 		"a call that keeps coming is served": {[]*Tracker{dead(), dead(), dead()}, redirects(8) + "200", "8"},
 		"redirects never run out":            {[]*Tracker{{}, {}, {}, dead(), {}}, redirects(9) + "503", "9"},
 	} {
-		if codes, uri := route(t, test.replicas...); codes != test.codes || uri != "/validate?timeout=10s&syncgate-handoffs="+test.uri {
+		if codes, uri := route(t, test.replicas...); codes != test.codes || !strings.HasPrefix(uri, "/validate?timeout=10s&") || !strings.HasSuffix(uri, "&syncgate-handoffs="+test.uri) {
 			t.Errorf("%s: got %s, ending at %s", name, codes, uri)
 		}
 	}
 }
 
-func TestHandOffsThatAreOfNoUseAreLimited(t *testing.T) {
+func TestCallThatMeetsOnlyOneReplicaGetsPastItsIdleConnections(t *testing.T) {
+	dead := deadTracker(t)
+	for _, want := range []string{"503", "503", "503", "200"} {
+		if codes, _ := route(t, dead); codes != strings.Repeat("307 ", 8)+want {
+			t.Errorf("got %s, want it to end in %s", codes, want)
+		}
+	}
+	if got, want := dead.HandOffs(), (HandOffs{Behind: 4*8 + 3, CameBack: 1}); got != want {
+		t.Errorf("counted %+v, want %+v", got, want)
+	}
+}
+
+func TestHandOffsThatComeBackPause(t *testing.T) {
 	tracker := deadTracker(t)
-	guarded := tracker.Guard(allow)
-	tracker.returns.since = time.Now().Add(time.Hour)
-	for i := 0; i < returnsPerSecond; i++ {
+	guarded, backoff := tracker.Guard(allow), &tracker.load().informers[0].backoff
+	endPauseIn := func(d time.Duration) {
+		state := *backoff.state.Load()
+		state.until = time.Now().Add(d)
+		backoff.state.Store(&state)
+	}
+	for _, want := range []time.Duration{100, 200, 400, 800, 1600, 3200, 5000, 5000} {
 		if got := get(guarded, "/", ""); got.Code != http.StatusTemporaryRedirect {
-			t.Fatalf("after %d returns, a new call got %d", i, got.Code)
+			t.Fatalf("between pauses, a call got %d", got.Code)
 		}
-		if got := get(guarded, "/?syncgate-handoffs=8", ""); got.Code != http.StatusOK || got.Header().Get("Connection") != "close" {
-			t.Fatalf("a call that came back got %d %v", got.Code, got.Header())
+		if got := get(guarded, "/?syncgate-handoffs=8", ""); got.Code != http.StatusOK || backoff.state.Load().pause != want*time.Millisecond {
+			t.Fatalf("a call that came back got %d and left %+v", got.Code, backoff.state.Load())
 		}
+		endPauseIn(time.Hour)
+		if got := get(guarded, "/", ""); got.Code != http.StatusOK || got.Header().Get("Connection") != "" {
+			t.Fatalf("in a pause, a call got %d %v", got.Code, got.Header())
+		}
+		endPauseIn(0)
 	}
-	if got := get(guarded, "/", ""); got.Code != http.StatusOK {
-		t.Errorf("past the limit, a new call got %d", got.Code)
-	}
-	tracker.returns.since = time.Now().Add(-time.Second)
+
+	endPauseIn(time.Hour)
+	other := synced()
+	other.stopped.Store(true)
+	tracker.Add("services", other)
 	if got := get(guarded, "/", ""); got.Code != http.StatusTemporaryRedirect {
-		t.Errorf("in the next second, a new call got %d", got.Code)
+		t.Errorf("the pause for one informer hides another's fault: got %d", got.Code)
+	}
+	defer script{t, tracker}.send(watchPods, http.StatusOK)()
+	if tracker.Status(); backoff.paused() {
+		t.Error("the pause outlasts the informer's recovery")
 	}
 }
 
 func TestACountThatIsNoNumberStartsAfresh(t *testing.T) {
-	guarded := deadTracker(t).Guard(allow)
+	tracker := deadTracker(t)
+	want := "/?a=%2F&syncgate-replica=" + tracker.replicaID() + "&syncgate-handoffs=1"
 	for _, count := range []string{"", "-5", "x", "99999999999999999999"} {
-		if got := get(guarded, "/?syncgate-handoffs="+count+"&a=%2F", "").Header().Get("Location"); got != "/?a=%2F&syncgate-handoffs=1" {
+		if got := get(tracker.Guard(allow), "/?syncgate-handoffs="+count+"&a=%2F", "").Header().Get("Location"); got != want {
 			t.Errorf("%q: got %q", count, got)
 		}
 	}

@@ -13,6 +13,8 @@ type apiRequest struct {
 	resource string
 	key      streamKey
 	kind     requestKind
+	// prefix is what a proxy has put before the API's own path.
+	prefix string
 	// byInformer marks what a reflector sends: its first list, or any of its watches.
 	byInformer bool
 }
@@ -48,6 +50,7 @@ func parseRequest(r *http.Request) *apiRequest {
 	if root < 0 {
 		return nil
 	}
+	prefix := strings.Join(path[:root], "/")
 	var group string
 	var key streamKey
 	switch path = path[root:]; {
@@ -69,10 +72,11 @@ func parseRequest(r *http.Request) *apiRequest {
 	key.labels, key.fields = query.Get("labelSelector"), query.Get("fieldSelector")
 	key.encoding, _, _ = strings.Cut(accept, ";")
 	key.metadataOnly = strings.Contains(accept, "as=PartialObjectMetadata")
-	request := &apiRequest{resource: path[0] + group, key: key, kind: plainWatch, byInformer: query.Has("timeoutSeconds")}
-	if watch, _ := strconv.ParseBool(query.Get("watch")); !watch {
+	isSet := func(name string) bool { set, _ := strconv.ParseBool(query.Get(name)); return set }
+	request := &apiRequest{resource: path[0] + group, key: key, kind: plainWatch, prefix: prefix, byInformer: query.Has("timeoutSeconds")}
+	if !isSet("watch") {
 		request.kind, request.byInformer = plainList, query.Get("resourceVersion") == "0" && query.Has("limit")
-	} else if streaming, _ := strconv.ParseBool(query.Get("sendInitialEvents")); streaming {
+	} else if isSet("sendInitialEvents") && isSet("allowWatchBookmarks") {
 		request.kind = streamingList
 	}
 	return request

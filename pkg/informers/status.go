@@ -76,9 +76,13 @@ func (t *Tracker) Status() Status {
 }
 
 // Check returns nil if the tracker is ready, and otherwise an error that names
-// what is missing. It fits controller-runtime's AddReadyzCheck. The request is
-// not used and may be nil.
-func (t *Tracker) Check(*http.Request) error {
+// what is missing. It fits controller-runtime's AddReadyzCheck. The request may
+// be nil.
+func (t *Tracker) Check(r *http.Request) error {
+	// As one of its own probes, the tracker would wait for itself.
+	if r != nil && r.Context().Value(probeKey{t}) != nil {
+		return nil
+	}
 	var status Status
 	c := t.load()
 	c.fill(t, &status)
@@ -106,13 +110,14 @@ func (c contents) fill(t *Tracker, status *Status) {
 	var votes tally
 	nth := 0
 	for i, entry := range c.informers {
-		informer := entry.sample(t.staleAfter()).status(entry.name)
+		s := entry.sample(t.staleAfter())
+		informer := s.status(entry.name)
 		if nth++; i > 0 && c.informers[i-1].name == entry.name {
 			informer.Name += "#" + strconv.Itoa(nth)
 		} else {
 			nth = 1
 		}
-		votes.add(informer.State != Syncing, !informer.Optional)
+		votes.addInformer(s)
 		status.Informers = append(status.Informers, informer)
 	}
 	for _, entry := range c.checks {
@@ -126,30 +131,18 @@ func (c contents) fill(t *Tracker, status *Status) {
 	status.Ready = c.decide(t, votes)
 }
 
-// fitness is what Guard needs of a Status. Only informers that count bear on it.
-type fitness struct{ ready, stale, dead bool }
-
-// fitness allocates nothing.
-func (t *Tracker) fitness() (f fitness) {
-	c := t.load()
-	var votes tally
-	for _, entry := range c.informers {
-		s := entry.sample(t.staleAfter())
-		votes.add(s.state != Syncing, s.counted)
-		f.stale = f.stale || s.counted && s.state == Stale
-		f.dead = f.dead || s.counted && s.dead
-	}
-	for _, entry := range c.checks {
-		votes.add(entry.check() == nil, true)
-	}
-	f.ready = c.decide(t, votes)
-	return f
-}
-
 func (c *contents) decide(t *Tracker, votes tally) (ready bool) {
 	ready = c.complete() && votes.passes()
 	if ready && !t.wasReady.Load() {
 		t.wasReady.Store(true)
+	}
+	switch {
+	case !ready:
+		t.logReadiness(notReady)
+	case votes.lost:
+		t.logReadiness(watchLost)
+	default:
+		t.logReadiness(healthy)
 	}
 	return ready
 }
@@ -162,7 +155,12 @@ func (t *Tracker) podUID() string {
 }
 
 // tally is the rule for readiness: some evidence for it, and none against.
-type tally struct{ evidence, blocked bool }
+type tally struct{ evidence, blocked, lost bool }
+
+func (v *tally) addInformer(s sample) {
+	v.add(s.state != Syncing, s.counted)
+	v.lost = v.lost || s.counted && s.lost
+}
 
 func (v *tally) add(passing, counted bool) {
 	v.evidence = v.evidence || passing

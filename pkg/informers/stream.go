@@ -45,6 +45,8 @@ type stream struct {
 	wanted   bool
 	watches  int
 	openedAt time.Time
+	// byInformer is set from an informer's watch until the informer stops it.
+	byInformer bool
 	// wasBrief is set when the last watch ended at once; the next must prove itself.
 	wasBrief bool
 	// downSince is when a watch was first wanted and not had.
@@ -59,7 +61,7 @@ func (s *stream) following(now time.Time) bool {
 // expected tells a stream that should have a watch from one whose user has left.
 func (s *stream) expected(now time.Time) bool {
 	if s.openedAt.IsZero() && !s.wanted {
-		return s.last.message != "" || now.Sub(s.firstListed) < watchFollowsList
+		return s.requests > 0 || s.last.message != "" || now.Sub(s.firstListed) < watchFollowsList
 	}
 	return s.wanted || s.requests > 0
 }
@@ -73,7 +75,15 @@ func (s *stream) health(now time.Time) health {
 	return h
 }
 
-func (s *stream) watchRequested() {
+func (s *stream) requested(kind requestKind) {
+	s.requests++
+	// An informer lists again only if it has missed events.
+	if kind != plainWatch && s.byInformer && s.watches == 0 && s.last.message == "" {
+		s.last = failure{kind: kind, message: "the informer is listing again"}
+	}
+	if kind == plainList {
+		return
+	}
 	s.wanted = true
 	if s.downSince.IsZero() {
 		s.downSince = time.Now()
@@ -103,6 +113,7 @@ func (s *stream) watchEnded(end watchEnd) {
 		return
 	}
 	s.wasBrief = !end.cancelled && time.Since(s.openedAt) < briefWatch
+	s.byInformer = end.byInformer && !end.cancelled
 	s.wanted = end.message != "" || s.wasBrief && end.byInformer
 	if !s.wasBrief {
 		s.downSince = time.Now().Add(-end.silence)
@@ -116,8 +127,9 @@ func (s *stream) listed(first bool) {
 	if first && s.firstListed.IsZero() {
 		s.firstListed = time.Now()
 	}
-	// A list that works says nothing about a watch that does not.
-	if s.last.message != "" && s.last.kind != plainWatch {
+	// A list that works says nothing about a watch that does not. And it may be
+	// only one page, so a cache that is behind stays so until its next watch.
+	if s.last.message != "" && s.last.kind != plainWatch && !s.byInformer {
 		s.last, s.downSince = failure{}, time.Time{}
 	}
 }
@@ -130,7 +142,8 @@ func (s *stream) failed(next failure) {
 	s.wanted = s.wanted || !s.openedAt.IsZero()
 	// Each retry is a streaming list and then a plain one. Keeping the plain
 	// request's error stops the message from alternating between the two.
-	if next.kind == streamingList && s.last.kind != streamingList && next.code != 0 && next.code == s.last.code {
+	sameCause := next.code == s.last.code || next.code == http.StatusOK
+	if next.kind == streamingList && s.last.kind != streamingList && s.last.code != 0 && sameCause {
 		return
 	}
 	s.last = next

@@ -2,6 +2,7 @@ package informers
 
 import (
 	"context"
+	"path"
 	"sync"
 )
 
@@ -10,18 +11,19 @@ import (
 // adapter for controller-runtime.
 //
 // Unlike [Tracker.Add], it replaces nothing: the second informer of a name is
-// listed as "name#2". Requests are matched to the informer by their context and
-// not by the name, to which the informer's namespace is appended if it has one.
-// That takes client-go 0.33 or later. The informer counts as it would with Add,
-// except while the API server no longer serves its resource.
+// listed as "name#2". If the informer's requests carry the context, as they can
+// since client-go 0.33, only those bear on it, and its namespace is appended to
+// the name if it has one. The informer counts as it would with Add, except while
+// the API server no longer serves its resource.
 func (t *Tracker) Track(ctx context.Context, name string, informer Informer) context.Context {
-	own := &tracked{tracker: t, name: name, entry: newEntry(informer, &feed{})}
-	own.entry.automatic = true
+	own := &tracked{tracker: t, name: name}
 	t.update(func(c *contents) {
+		own.entry = t.entryByName(informer, byTrack, name)
+		own.entry.optional = !t.counts(name)
 		own.entry.late.Store(t.pastFirstSet(c))
 		c.place(name, own.entry)
 	})
-	context.AfterFunc(ctx, func() { t.update(func(c *contents) { c.drop(own.entry) }) })
+	context.AfterFunc(ctx, func() { t.update(func(c *contents) { t.release(c, own.entry) }) })
 	return context.WithValue(ctx, trackedKey{t}, own)
 }
 
@@ -31,19 +33,25 @@ type trackedKey struct{ tracker *Tracker }
 type tracked struct {
 	tracker *Tracker
 	name    string
-	entry   *informerEntry
-	renamed sync.Once
+	entry   *informerEntry // guarded by the tracker's mu
+	feed    feed
+	seen    sync.Once
 }
 
-func (o *tracked) learnNamespace(namespace string) {
-	if namespace == "" {
-		return
-	}
-	o.renamed.Do(func() {
+// feedFor returns the informer's own feed, to which its entry moves at the first request.
+func (o *tracked) feedFor(request *apiRequest) *feed {
+	o.seen.Do(func() {
 		o.tracker.update(func(c *contents) {
-			if c.drop(o.entry) {
-				c.place(o.name+"/"+namespace, o.entry)
+			old := o.entry
+			if !c.drop(old) {
+				return
 			}
+			o.tracker.feeds.release(old.feed)
+			o.entry = newEntry(old.informer, byTrack, &o.feed)
+			o.entry.optional = old.optional
+			o.entry.late.Store(old.late.Load())
+			c.place(path.Join(o.name, request.key.namespace), o.entry)
 		})
 	})
+	return &o.feed
 }

@@ -39,14 +39,22 @@ type Tracker struct {
 	// [Stale]. If zero, it is one minute.
 	StaleAfter time.Duration
 
+	// Counts says which resources count, such as "pods" or "deployments.apps",
+	// among the informers that the tracker finds by itself. The others are as if
+	// from [Tracker.AddOptional]. If nil, all count. It must not use the tracker.
+	Counts func(resource string) bool
+
 	// current is replaced, never changed, so that Guard reads it with no lock.
 	current  atomic.Pointer[contents]
 	draining atomic.Bool
+	drained  sync.Once
 	wasReady atomic.Bool
 	// lastCall is when Guard last answered during the drain.
 	lastCall atomic.Pointer[time.Time]
 	feeds    feeds
-	returns  returns
+	observer observer
+	handOffs handOffCounters
+	log      readinessLog
 
 	mu        sync.Mutex
 	changed   chan struct{}
@@ -60,6 +68,8 @@ type contents struct {
 	factories int
 	informers []namedEntry
 	checks    []*checkEntry
+	// observed are the informers that the transport has found. Those that nothing else tracks are also in informers.
+	observed []*observed
 }
 
 type checkEntry struct {
@@ -92,7 +102,7 @@ func (t *Tracker) AddOptional(name string, informer Informer) {
 
 func (t *Tracker) addInformer(name string, informer Informer, optional bool) {
 	t.update(func(c *contents) {
-		entry := newEntry(informer, t.feeds.acquire(feedName(name)))
+		entry := t.entryByName(informer, byAdd, name)
 		entry.optional = optional
 		entry.late.Store(t.pastFirstSet(c))
 		i, found := c.findInformer(name)
@@ -139,8 +149,7 @@ func (t *Tracker) addCheck(entry *checkEntry) {
 func (t *Tracker) Remove(name string) {
 	t.update(func(c *contents) {
 		if i, found := c.findInformer(name); found {
-			t.feeds.release(c.informers[i].feed)
-			c.informers = slices.Delete(c.informers, i, i+1)
+			t.release(c, c.informers[i].informerEntry)
 		}
 		t.feeds.forget(feedName(name))
 		if i, found := c.findCheck(name); found {
@@ -169,6 +178,18 @@ func feedName(name string) string {
 	return name
 }
 
+// resourceOf returns the "resource.group" in an informer's name.
+func resourceOf(name string) string {
+	name, _, _ = strings.Cut(feedName(name), "/")
+	return name
+}
+
+// counts asks Counts about an informer that the tracker has found.
+func (t *Tracker) counts(name string) bool {
+	// A capital marks a Go type, which stands in until the resource is known.
+	return t.Counts == nil || name != strings.ToLower(name) || t.Counts(resourceOf(name))
+}
+
 func (t *Tracker) update(edit func(*contents)) {
 	if t == nil {
 		return
@@ -177,8 +198,9 @@ func (t *Tracker) update(edit func(*contents)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	next := t.load()
-	next.informers, next.checks = slices.Clone(next.informers), slices.Clone(next.checks)
+	next.informers, next.checks, next.observed = slices.Clone(next.informers), slices.Clone(next.checks), slices.Clone(next.observed)
 	edit(&next)
+	next.listObserved()
 	t.current.Store(&next)
 }
 

@@ -126,8 +126,8 @@ func TestReadiness(t *testing.T) {
 			if got != test.want {
 				t.Errorf("Check = %q, want %q", got, test.want)
 			}
-			if want := test.want == ""; tracker.Status().Ready != want || tracker.fitness().ready != want {
-				t.Errorf("Status says ready=%t and Guard %t, want %t", tracker.Status().Ready, tracker.fitness().ready, want)
+			if want := test.want == ""; tracker.Status().Ready != want || tracker.fitness(everything).ready != want {
+				t.Errorf("Status says ready=%t and Guard %t, want %t", tracker.Status().Ready, tracker.fitness(everything).ready, want)
 			}
 		})
 	}
@@ -198,7 +198,7 @@ func TestConcurrentChangesNeverCloseAReadyTracker(t *testing.T) {
 			for i := 0; i < 200; i++ {
 				tracker.Add(name, &fakeInformer{})
 				request(t, transport, "/api/v1/"+name+"?watch=true")()
-				if tracker.Check(nil) != nil || get(guarded, "/", "").Code != http.StatusOK || get(tracker, "/", "").Code != http.StatusOK {
+				if tracker.Check(nil) != nil || get(guarded, "/?syncgate-handoffs=8", "").Code != http.StatusOK || get(tracker, "/", "").Code != http.StatusOK {
 					t.Error("the tracker was not ready")
 				}
 				tracker.Remove(name)

@@ -15,7 +15,7 @@ import (
 const (
 	listPods   = "/api/v1/pods?limit=500"
 	watchPods  = "/api/v1/pods?watch=true"
-	streamPods = "/api/v1/pods?watch=true&sendInitialEvents=true"
+	streamPods = "/api/v1/pods?watch=true&sendInitialEvents=true&allowWatchBookmarks=true"
 )
 
 type roundTripFunc func(*http.Request) (*http.Response, error)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -19,15 +20,15 @@ const (
 
 func (s script) wantUnready(message string) {
 	s.Helper()
-	if got := s.tracker.Status(); got.Ready || s.tracker.fitness().ready || got.Informers[0].State != Syncing || got.Informers[0].Message != message {
+	if got := s.tracker.Status(); got.Ready || s.tracker.fitness(everything).ready || got.Informers[0].State != Syncing || got.Informers[0].Message != message {
 		s.Fatalf("got %+v, want Syncing and %q", got, message)
 	}
 }
 
-func (s script) wantDead(want bool) {
+func (s script) wantBehind(want bool) {
 	s.Helper()
-	if got := s.tracker.fitness().dead; got != want {
-		s.Fatalf("dead is %t in %+v", got, s.tracker.Status())
+	if got := s.tracker.fitness(everything).behind; got != want {
+		s.Fatalf("behind is %t in %+v", got, s.tracker.Status())
 	}
 }
 
@@ -92,10 +93,10 @@ func TestOneLostWatchAmongSeveral(t *testing.T) {
 		end := s.send(target+informerWatch, http.StatusOK)
 		s.pass(time.Hour)
 		end()
-		s.wantDead(false)
+		s.wantBehind(false)
 		// An informer lists again after a watch that ends with an error event.
 		s.send(target+"limit=500", http.StatusForbidden)()
-		s.wantDead(true)
+		s.wantBehind(true)
 		s.pass(time.Minute)
 		s.want(Stale, scope+": list is forbidden")
 		if got := s.tracker.Status().Informers[0].StaleSeconds; got < 60 || got > 90 {
@@ -118,40 +119,87 @@ func TestWatchesOfOtherCodeLeaveAnInformerAlone(t *testing.T) {
 	_, _ = cancelled.RoundTrip(httptest.NewRequest(http.MethodGet, onePod+"2", nil).WithContext(ctx)) //nolint:bodyclose // there is none
 	s.pass(time.Minute)
 	s.want(Synced, "")
-	s.wantDead(false)
+	s.wantBehind(false)
 }
 
 func TestWhichEndsOfAWatchAreDeaths(t *testing.T) {
 	s := afterFirstWatch(t)
 	end := s.broken(errors.New("connection reset"))
 	s.pass(time.Hour)
-	s.wantDead(false)
+	s.wantBehind(false)
 	end()
-	s.wantDead(true)
+	s.wantBehind(true)
 	s.send(watchPods, http.StatusNotFound)()
-	s.wantDead(false)
+	s.wantBehind(false)
 	end = s.send(watchPods, http.StatusOK)
 	s.pass(time.Hour)
 	end()
-	s.wantDead(false)
+	s.wantBehind(false)
 }
 
-func TestSilenceBeforeALostConnectionCountsAsStaleness(t *testing.T) {
-	for message, want := range map[string]State{"http2: client connection lost": Stale, "connection reset": Synced} {
-		s := afterFirstWatch(t)
-		response, err := s.tracker.WrapTransport(roundTripFunc(func(*http.Request) (*http.Response, error) {
-			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(iotest.ErrReader(errors.New(message)))}, nil
-		})).RoundTrip(httptest.NewRequest(http.MethodGet, watchPods, nil))
-		if err != nil {
-			t.Fatal(err)
+func TestQuietWatchesAreLostWhileTheAPIServerDoesNotAnswer(t *testing.T) {
+	s := afterFirstWatch(t)
+	var cut atomic.Bool
+	var pinged atomic.Value
+	wrapped := s.tracker.WrapTransport(roundTripFunc(func(r *http.Request) (*http.Response, error) {
+		if pinged.Store(r.URL.String()); cut.Load() {
+			return nil, context.DeadlineExceeded
 		}
-		response.Body.(*observedBody).opened = time.Now().Add(-time.Hour)
+		return replyWith(http.StatusOK, "").RoundTrip(r)
+	}))
+	defer request(t, wrapped, "/proxy"+watchPods)()
+	s.pass(time.Hour)
+	pinger := &wrapped.(*transport).pinger
+	cut.Store(true)
+	pinger.heard.Add(-int64(defaultStaleAfter))
+	awaitSummary(t, s.tracker, "true pods=Stale")
+	s.want(Stale, "watch failed: the API server does not answer")
+	s.wantBehind(true)
+	cut.Store(false)
+	awaitSummary(t, s.tracker, "true pods=Synced")
+	if got := pinged.Load(); got != "/proxy/version" {
+		t.Errorf("the ping went to %s", got)
+	}
+}
+
+func TestCacheThatListsAgainIsBehindUntilTheListEnds(t *testing.T) {
+	const page = "/api/v1/pods?limit=500&resourceVersion=7"
+	behind := func() script {
+		s := afterFirstWatch(t)
+		end := s.send("/api/v1/pods?"+informerWatch, http.StatusOK)
 		s.pass(time.Hour)
-		_, _ = io.ReadAll(response.Body)
-		response.Body.Close()
-		s.want(Synced, "watch failed: "+message)
-		s.pass(defaultStaleAfter - pingTimeout)
-		s.want(want, "watch failed: "+message)
+		end()
+		s.pass(time.Minute)
+		return s
+	}
+	s := behind()
+	s.send(page, http.StatusOK)()
+	s.want(Stale, "the informer is listing again")
+
+	for contentType, parts := range map[string][2]string{
+		"application/json":                    {`{"data":"\"k8s.io/initial-events-end\""}`, `{"k8s.io/initial-events-end":"true"}`},
+		"application/vnd.kubernetes.protobuf": {`"k8s.io/initial-events-end"`, "\x0a\x19k8s.io/initial-events-end\x12\x04true"},
+	} {
+		for _, readSize := range []int{1, 7, 1000} {
+			s := behind()
+			response, err := s.tracker.WrapTransport(roundTripFunc(func(*http.Request) (*http.Response, error) {
+				return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {contentType}}, Body: io.NopCloser(strings.NewReader(parts[0] + parts[1]))}, nil
+			})).RoundTrip(httptest.NewRequest(http.MethodGet, streamPods, nil))
+			if err != nil {
+				t.Fatal(err)
+			}
+			read := func(size int) {
+				for ; size > 0; size -= readSize {
+					_, _ = response.Body.Read(make([]byte, min(size, readSize)))
+				}
+			}
+			read(len(parts[0]))
+			s.want(Stale, "the informer is listing again")
+			s.wantBehind(true)
+			read(len(parts[1]))
+			s.want(Synced, "")
+			response.Body.Close()
+		}
 	}
 }
 
