@@ -58,7 +58,8 @@ type trackedInformer struct {
 }
 
 func (i *trackedInformer) Run(stop <-chan struct{}) {
-	i.SharedIndexInformer.Run(i.tracker.Track(wait.ContextForChannel(stop), i.name, i.SharedIndexInformer).Done())
+	i.tracker.Track(wait.ContextForChannel(stop), i.name, i.SharedIndexInformer)
+	i.SharedIndexInformer.Run(stop)
 }
 
 // contextRunner is part of every informer since client-go 0.33, and called only by code that needs that version.

@@ -5,13 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
-	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"syncgate.dev/syncgate/pkg/informers"
@@ -24,6 +28,8 @@ const (
 	// headerTimeout is the one that controller-runtime gives its own servers.
 	headerTimeout = 32 * time.Second
 )
+
+var errNotStarted = errors.New("the manager has not started")
 
 // Options are what syncgate adds to the manager's own. The zero value works.
 type Options struct {
@@ -41,38 +47,49 @@ type Options struct {
 	// there is no drain.
 	Drain time.Duration
 
-	// Tracker is the tracker to use, for a program that adds checks of its own.
-	// The manager seals it. If nil, a new one is made.
+	// Needs says, for a webhook's path, which informers its handler reads: see
+	// [informers.Tracker.GuardFor]. Those of the manager's cache must be in Preload.
+	// A handler that is not listed may read any.
+	Needs map[string][]string
+
+	// NoWebhooks is for a mode of the program that serves no webhook, although the
+	// manager's options have a WebhookServer. The replica then does not wait for one.
+	NoWebhooks bool
+
+	// Tracker is the tracker to use, for a program that adds checks of its own or
+	// says which informers count. The manager seals it, and gives it its logger. If
+	// nil, a new one is made.
 	Tracker *informers.Tracker
 }
 
 // NewManager is ctrl.NewManager for a manager that:
 //
-//   - tracks every informer of its cache, whenever it starts;
-//   - is not ready until its cache has synced and its webhook server, if it uses
-//     one, answers;
-//   - serves /sync-status, and has the same verdict in /readyz as "syncgate";
+//   - tracks every informer of its cache, whenever it starts, and any other whose
+//     client is made from config or from the manager's;
+//   - is not ready until those have synced, its own readyz checks pass, and its
+//     webhook server, if it was given one or uses one, serves;
+//   - serves /sync-status, has the same verdict in /readyz as "syncgate", and
+//     registers the metrics syncgate_replica_*;
 //   - puts [informers.Tracker.Guard] before each admission webhook;
 //   - drains before it stops.
 //
-// A handler is taken for an admission webhook if it is an *admission.Webhook, or
-// its path begins with /validate or /mutate. The arguments are not changed.
+// It wraps the transport of config, so give each manager a config of its own.
 func NewManager(config *rest.Config, options manager.Options, gate Options) (manager.Manager, error) {
 	if config == nil {
 		return nil, errors.New("the rest.Config is nil")
 	}
 	tracker := cmp.Or(gate.Tracker, &informers.Tracker{})
-	config = rest.CopyConfig(config)
+	tracker.FollowRequests()
+	// In place, since programs make their other clients from the config that they have.
 	config.Wrap(tracker.WrapTransport)
 	trackCache(&options, tracker)
-	if options.WebhookServer == nil {
-		options.WebhookServer = webhook.NewServer(webhook.Options{})
-	}
-	options.WebhookServer = guardedServer{Server: options.WebhookServer, tracker: tracker}
+	server := newGuardedServer(options.WebhookServer, tracker, gate)
+	options.WebhookServer = server
 	mgr, err := manager.New(config, options)
 	if err != nil {
 		return nil, err
 	}
+	tracker.SetLogger(slog.New(logr.ToSlogHandler(mgr.GetLogger().WithName("syncgate"))))
 
 	loader, err := newPreloader(mgr, tracker, gate.Preload)
 	if err != nil {
@@ -82,29 +99,79 @@ func NewManager(config *rest.Config, options manager.Options, gate Options) (man
 	if address := cmp.Or(gate.StatusAddress, defaultStatusAddress); address != "0" {
 		mux := http.NewServeMux()
 		mux.Handle("/sync-status", tracker)
-		server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: headerTimeout}
-		err = errors.Join(err, mgr.Add(&manager.Server{Name: "sync-status", Server: server}))
+		status := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: headerTimeout}
+		err = errors.Join(err, mgr.Add(&manager.Server{Name: "sync-status", Server: status}))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("add syncgate to the manager: %w", err)
 	}
-	return &gatedManager{Manager: mgr, tracker: tracker, drain: max(cmp.Or(gate.Drain, defaultDrain), 0)}, nil
+	return &gatedManager{Manager: mgr, tracker: tracker, server: server, drain: max(cmp.Or(gate.Drain, defaultDrain), 0)}, nil
+}
+
+// Follow makes the replica wait for the informers of a factory that runs outside the
+// manager's cache, from now until it has started some: see [informers.Follow]. Call it
+// before the manager starts, for a factory that every replica starts.
+//
+// It panics if mgr is not from [NewManager].
+func Follow[K comparable](mgr manager.Manager, factory informers.Factory[K]) (stop func()) {
+	return informers.Follow(gated(mgr).tracker, factory)
+}
+
+// WithDrain returns a context that ends when the manager has drained after ctx has
+// ended. Run on it whatever the webhooks need that is no runnable of the manager,
+// such as a factory. Either context may be given to the manager's Start.
+//
+// It panics if mgr is not from [NewManager].
+func WithDrain(ctx context.Context, mgr manager.Manager) context.Context {
+	m := gated(mgr)
+	return m.tracker.WithDrain(ctx, m.drain)
+}
+
+func gated(mgr manager.Manager) *gatedManager {
+	m, ok := mgr.(*gatedManager)
+	if !ok {
+		panic(fmt.Sprintf("syncgate: the manager is a %T, and not the one that syncgate's NewManager returned", mgr))
+	}
+	return m
 }
 
 type gatedManager struct {
 	manager.Manager
-	tracker   *informers.Tracker
-	drain     time.Duration
-	addsProbe sync.Once
+	tracker *informers.Tracker
+	server  *guardedServer
+	drain   time.Duration
+	started atomic.Bool
 }
 
-// GetWebhookServer is what makes a manager run the server, so only then is it checked.
+// GetWebhookServer is what makes a manager run the server.
 func (m *gatedManager) GetWebhookServer() webhook.Server {
-	server := m.Manager.GetWebhookServer()
-	m.addsProbe.Do(func() { m.tracker.AddProbe("webhook-server", server.StartedChecker()) })
-	return server
+	m.server.await()
+	return m.Manager.GetWebhookServer()
+}
+
+// AddReadyzCheck makes the check count for /sync-status and Guard too.
+func (m *gatedManager) AddReadyzCheck(name string, check healthz.Checker) error {
+	if err := m.Manager.AddReadyzCheck(name, check); err != nil {
+		return err
+	}
+	m.tracker.AddProbe("readyz/"+name, func(r *http.Request) error {
+		// The check may read what the program sets up only later.
+		if !m.started.Load() {
+			return errNotStarted
+		}
+		return check(r)
+	})
+	return nil
 }
 
 func (m *gatedManager) Start(ctx context.Context) error {
-	return m.Manager.Start(m.tracker.WithDrain(ctx, m.drain))
+	m.started.Store(true)
+	// The registry is the process's, and has room for one running manager.
+	collector := collector{m.tracker}
+	if err := metrics.Registry.Register(collector); err != nil {
+		m.GetLogger().Error(err, "Could not register the metrics of syncgate")
+	} else {
+		defer metrics.Registry.Unregister(collector)
+	}
+	return m.Manager.Start(WithDrain(ctx, m))
 }

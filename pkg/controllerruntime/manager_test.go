@@ -2,6 +2,8 @@ package controllerruntime
 
 import (
 	"context"
+	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -18,32 +20,40 @@ import (
 // A manager makes no request until it starts.
 func unused() *rest.Config { return &rest.Config{Host: "https://127.0.0.1:1"} }
 
-func TestOnlyAdmissionHandlersAreGuarded(t *testing.T) {
-	config := unused()
-	mgr, err := NewManager(config, manager.Options{}, Options{})
-	if err != nil || config.WrapTransport != nil {
-		t.Fatalf("got %v, or the config was changed", err)
+func TestOnlyAdmissionCallsAreGuarded(t *testing.T) {
+	mgr, err := NewManager(unused(), manager.Options{}, Options{})
+	if err != nil {
+		t.Fatal(err)
 	}
-	admit := &admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response { return admission.Allowed("") })}
-	convert := http.NotFoundHandler()
-	for path, test := range map[string]struct {
-		handler http.Handler
-		guarded bool
+	server := mgr.GetWebhookServer()
+	server.Register("/typed", &admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response { return admission.Allowed("") })})
+	server.Register("/echo", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) }))
+	for _, test := range []struct {
+		path, body string
+		guarded    bool
 	}{
-		"/any-path":        {admit, true},
-		"/validate-v1-pod": {http.StripPrefix("", http.HandlerFunc(admit.ServeHTTP)), true},
-		"/mutate":          {http.HandlerFunc(admit.ServeHTTP), true},
-		"/convert":         {convert, false},
-		"/crd-conversion":  {convert, false},
-		"/healthz":         {http.NotFoundHandler(), false},
+		{"/typed", "", true},
+		{"/echo", `{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{}}`, true},
+		{"/echo", `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}`, true},
+		{"/echo", `{"kind":"ConversionReview","apiVersion":"apiextensions.k8s.io/v1","request":{"uid":"` + strings.Repeat("1", 9000) + `"}}`, false},
+		{"/echo", "", false},
 	} {
-		mgr.GetWebhookServer().Register(path, test.handler)
 		reply := httptest.NewRecorder()
-		mgr.GetWebhookServer().WebhookMux().ServeHTTP(reply, httptest.NewRequest(http.MethodPost, path, nil))
-		if handedOff := reply.Code == http.StatusTemporaryRedirect; handedOff != test.guarded {
-			t.Errorf("%s answered %d before the cache had started", path, reply.Code)
+		server.WebhookMux().ServeHTTP(reply, httptest.NewRequest(http.MethodPost, test.path, strings.NewReader(test.body)))
+		if handedOff := reply.Code == http.StatusTemporaryRedirect; handedOff != test.guarded || !handedOff && reply.Body.String() != test.body {
+			t.Errorf("%s answered %.40q with %d %.40q before the cache had started", test.path, test.body, reply.Code, reply.Body)
 		}
 	}
+}
+
+func TestAnotherManagerIsRefusedByName(t *testing.T) {
+	type wrapper struct{ manager.Manager }
+	defer func() {
+		if got := fmt.Sprint(recover()); !strings.Contains(got, "wrapper, and not the one that syncgate's NewManager returned") {
+			t.Errorf("got %s", got)
+		}
+	}()
+	WithDrain(context.Background(), wrapper{})
 }
 
 func TestBadArgumentsAreNamed(t *testing.T) {

@@ -1,8 +1,14 @@
 package controllerruntime
 
 import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
 	"net/http"
-	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -10,17 +16,107 @@ import (
 	"syncgate.dev/syncgate/pkg/informers"
 )
 
-// guardedServer guards admission handlers only. Informers may need a conversion
+const (
+	// handlersSettle is how long no handler must have been added before the set is taken
+	// for whole. A program that registers after Start does so while the server listens.
+	handlersSettle = 500 * time.Millisecond
+	// reviewHeadBytes reaches past the kind and apiVersion, with which a review begins.
+	reviewHeadBytes = 96
+)
+
+var (
+	errNoHandler = errors.New("no handler has been registered with the manager's GetWebhookServer; if this mode serves no webhook, set NoWebhooks in syncgate's options")
+	errSettling  = errors.New("handlers are still being registered")
+)
+
+// guardedServer guards admission calls only. Informers may need a conversion
 // webhook in order to sync, and other callers may not follow a redirect.
 type guardedServer struct {
 	webhook.Server
 	tracker *informers.Tracker
+	needs   map[string][]string
+
+	awaited sync.Once
+	// lastHandler is when a handler was last added, until that has settled.
+	lastHandler atomic.Pointer[time.Time]
+	settled     atomic.Bool
 }
 
-func (s guardedServer) Register(path string, handler http.Handler) {
-	// Middleware hides the type, and leaves kubebuilder's paths to go by.
-	if _, ok := handler.(*admission.Webhook); ok || strings.HasPrefix(path, "/validate") || strings.HasPrefix(path, "/mutate") {
-		handler = s.tracker.Guard(handler)
+// newGuardedServer waits for a given server from the start, because a program may
+// ask the manager for it only later, once it has a certificate.
+func newGuardedServer(given webhook.Server, tracker *informers.Tracker, options Options) *guardedServer {
+	s := &guardedServer{Server: given, tracker: tracker, needs: options.Needs}
+	if given == nil {
+		s.Server = webhook.NewServer(webhook.Options{})
 	}
-	s.Server.Register(path, handler)
+	// A negative port is controller-runtime's own way to serve nothing.
+	if standard, ok := given.(*webhook.DefaultServer); ok && standard.Options.Port < 0 || options.NoWebhooks {
+		s.settled.Store(true)
+	} else if given != nil {
+		s.await()
+	}
+	return s
+}
+
+// await keeps the replica unready until the server listens and has its handlers.
+func (s *guardedServer) await() {
+	s.awaited.Do(func() {
+		s.tracker.AddProbe("webhook-server", s.StartedChecker())
+		s.tracker.AddCheck("webhook-handlers", s.checkHandlers)
+	})
+}
+
+func (s *guardedServer) checkHandlers() error {
+	switch last := s.lastHandler.Load(); {
+	case s.settled.Load():
+	case last == nil:
+		return errNoHandler
+	case time.Since(*last) < handlersSettle:
+		return errSettling
+	default:
+		s.settled.Store(true)
+	}
+	return nil
+}
+
+func (s *guardedServer) noteHandler() {
+	now := time.Now()
+	s.lastHandler.Store(&now)
+}
+
+func (s *guardedServer) Register(path string, handler http.Handler) {
+	s.Server.Register(path, s.guard(path, handler))
+	s.noteHandler()
+}
+
+// WebhookMux is asked for in order to add a handler.
+func (s *guardedServer) WebhookMux() *http.ServeMux {
+	s.noteHandler()
+	return s.Server.WebhookMux()
+}
+
+func (s *guardedServer) guard(path string, handler http.Handler) http.Handler {
+	guarded := s.tracker.Guard(handler)
+	if needs, ok := s.needs[path]; ok {
+		guarded = s.tracker.GuardFor(handler, needs...)
+	}
+	if _, ok := handler.(*admission.Webhook); ok {
+		return guarded
+	}
+	// Middleware hides the handler's type, which leaves each call's own to go by.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body := bufio.NewReaderSize(r.Body, reviewHeadBytes)
+		// After a failed read, the handler's own read meets the same error.
+		head, _ := body.Peek(reviewHeadBytes)
+		peeked := *r
+		peeked.Body = struct {
+			io.Reader
+			io.Closer
+		}{body, r.Body}
+		if bytes.Contains(head, []byte(`"AdmissionReview"`)) {
+			guarded.ServeHTTP(w, &peeked)
+		} else {
+			handler.ServeHTTP(w, &peeked)
+		}
+	})
 }

@@ -33,13 +33,17 @@ import (
 const (
 	// Discovery is the example webhook, which uses the library and wrongly denies while it is unsynced.
 	Discovery = "examples/discovery-webhook"
+	// Agent is the example manager, which denies as Discovery does, from a factory that it fills late.
+	Agent = "examples/fleet-agent"
 	// Plain is a webhook that uses nothing of syncgate.
 	Plain = "test/cmd/plainwebhook"
 
 	// Name is the name of the Deployment, Service, ServiceAccount and container.
 	Name = "webhook"
-	// StatusPort serves /healthz, and for Discovery also /sync-status.
+	// StatusPort serves /healthz, and for Discovery also /sync-status. For Agent it serves /readyz.
 	StatusPort = 8081
+	// agentStatusPort is the adapter's default.
+	agentStatusPort = 8082
 
 	defaultReplicas = 3
 )
@@ -163,7 +167,10 @@ func (w *Webhook) deployment(image string, options Options) (*appsv1.Deployment,
 	}
 	container := &pod.Containers[0]
 	container.Image, container.ReadinessProbe = image, options.Probe
-	if options.Program == Discovery {
+	switch options.Program {
+	case Agent:
+		container.Ports = append(container.Ports, corev1.ContainerPort{Name: "sync-status", ContainerPort: agentStatusPort})
+	case Discovery:
 		container.Ports = append(container.Ports, corev1.ContainerPort{Name: "sync-status", ContainerPort: StatusPort})
 		container.Args = []string{
 			fmt.Sprintf("--register=%t", options.SelfRegister),

@@ -1,6 +1,7 @@
 package library
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -24,12 +25,19 @@ import (
 	"syncgate.dev/syncgate/test/harness/poll"
 )
 
-func newManager(t *testing.T, config *rest.Config, options manager.Options, preload ...client.Object) (manager.Manager, *informers.Tracker) {
-	tracker := &informers.Tracker{StaleAfter: shortStaleAfter}
+// newManager fills in what a test need not care about. It has no drain unless gate asks for one.
+func newManager(t *testing.T, config *rest.Config, options manager.Options, gate controllerruntime.Options) (manager.Manager, *informers.Tracker) {
+	gate.Tracker = cmp.Or(gate.Tracker, &informers.Tracker{StaleAfter: shortStaleAfter})
+	gate.StatusAddress, gate.Drain = "0", cmp.Or(gate.Drain, -1)
 	options.Metrics = metricsserver.Options{BindAddress: "0"}
-	mgr, err := controllerruntime.NewManager(config, options, controllerruntime.Options{Preload: preload, Tracker: tracker, StatusAddress: "0", Drain: -1})
+	mgr, err := controllerruntime.NewManager(config, options, gate)
 	check(t, err)
-	return mgr, tracker
+	return mgr, gate.Tracker
+}
+
+func newWebhookServer(t *testing.T) (server webhook.Server, url string) {
+	address := newAddress(t)
+	return webhook.NewServer(webhook.Options{Host: address.Addr().String(), Port: int(address.Port()), CertDir: certDir(t, address)}), "https://" + address.String()
 }
 
 func runManager(t *testing.T, mgr manager.Manager) {
@@ -40,10 +48,10 @@ func runManager(t *testing.T, mgr manager.Manager) {
 
 func TestKindThatAHandlerReadsForTheFirstTimeIsTracked(t *testing.T) {
 	t.Parallel()
-	namespace, address := shared.MustNamespace(t), newAddress(t)
+	namespace := shared.MustNamespace(t)
 	config := account(t, namespace, `{apiGroups: [""], resources: [serviceaccounts], verbs: [list, watch]}, {apiGroups: [""], resources: [secrets], verbs: [list]}`)
-	server := webhook.NewServer(webhook.Options{Host: address.Addr().String(), Port: int(address.Port()), CertDir: certDir(t, address)})
-	mgr, tracker := newManager(t, config, manager.Options{WebhookServer: server})
+	server, url := newWebhookServer(t)
+	mgr, tracker := newManager(t, config, manager.Options{WebhookServer: server}, controllerruntime.Options{})
 	mgr.GetWebhookServer().Register("/owners", &admission.Webhook{Handler: admission.HandlerFunc(func(ctx context.Context, _ admission.Request) admission.Response {
 		return admission.Denied(fmt.Sprint("read: ", mgr.GetClient().Get(ctx, client.ObjectKey{Namespace: namespace, Name: "workload"}, &corev1.ServiceAccount{})))
 	})})
@@ -52,7 +60,7 @@ func TestKindThatAHandlerReadsForTheFirstTimeIsTracked(t *testing.T) {
 	// With no informer it must be ready, or the call that starts one would never come.
 	poll.Eventually(t, shows(tracker, true))
 
-	registerWebhook(t, namespace, "https://"+address.String()+"/owners")
+	registerWebhook(t, namespace, url+"/owners")
 	poll.Eventually(t, func() error { return mentions(dryRun(t, namespace, metav1.ObjectMeta{}), "read: <nil>") })
 	poll.Eventually(t, shows(tracker, true, "serviceaccounts Synced"))
 
@@ -70,7 +78,7 @@ func TestTypedUnstructuredAndMetadataInformersOfAManagerAllCount(t *testing.T) {
 	whole, partial := &unstructured.Unstructured{}, &metav1.PartialObjectMetadata{}
 	whole.SetGroupVersionKind(kind)
 	partial.SetGroupVersionKind(kind)
-	mgr, tracker := newManager(t, account(t, namespace, ""), manager.Options{}, &corev1.Namespace{}, whole, partial)
+	mgr, tracker := newManager(t, account(t, namespace, ""), manager.Options{}, controllerruntime.Options{Preload: []client.Object{&corev1.Namespace{}, whole, partial}})
 	runManager(t, mgr)
 	const refused = " Syncing list is forbidden"
 	poll.Eventually(t, shows(tracker, false, "namespaces"+refused, "namespaces#2"+refused, "namespaces#3"+refused))
@@ -104,7 +112,7 @@ subjects: [{kind: ServiceAccount, name: workload, namespace: %s}]
 	// This one is set up by hand, and has the whole cache as one entry.
 	byHand := &informers.Tracker{StaleAfter: shortStaleAfter}
 	config.Wrap(byHand.WrapTransport)
-	mgr, tracker := newManager(t, config, manager.Options{Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{kept: {}, lost: {}}}})
+	mgr, tracker := newManager(t, config, manager.Options{Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{kept: {}, lost: {}}}}, controllerruntime.Options{})
 	informer, err := mgr.GetCache().GetInformer(t.Context(), &corev1.ConfigMap{})
 	check(t, err)
 	byHand.Add("configmaps", informer)

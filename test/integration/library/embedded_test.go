@@ -59,22 +59,26 @@ func TestControllerRunsInAManagerAndSharesItsRegistry(t *testing.T) {
 		return err
 	})
 
-	poll.Eventually(t, func() error {
+	poll.Eventually(t, hasSeries(address,
+		"syncgate_leader 1", `syncgate_workqueue_adds_total{name="pods"}`, `workqueue_adds_total{controller="namespace"`, "rest_client_requests_total{"))
+}
+
+// hasSeries checks that the metrics at an address have a line that begins with each of want.
+func hasSeries(address string, want ...string) func() error {
+	return func() error {
 		response, err := http.Get("http://" + address + "/metrics")
 		if err != nil {
 			return err
 		}
 		defer response.Body.Close()
 		page, err := io.ReadAll(response.Body)
-		for _, series := range []string{
-			"syncgate_leader 1", `syncgate_workqueue_adds_total{name="pods"}`, `workqueue_adds_total{controller="namespace"`, "rest_client_requests_total{",
-		} {
+		for _, series := range want {
 			if !strings.Contains(string(page), "\n"+series) {
 				return fmt.Errorf("the page, with %s, lacks %s", response.Status, series)
 			}
 		}
 		return err
-	})
+	}
 }
 
 // undoable takes its metrics out of the process's registry again, so that the test can run twice.

@@ -54,9 +54,10 @@ func startDiscoveryWebhook(t *testing.T, kubeconfig string, flags ...string) exa
 	return e
 }
 
-func startManagerExample(t *testing.T, kubeconfig string, flags ...string) (e example, readyz string) {
+// startManager starts a program with the flags of the two examples that have a manager.
+func startManager(t *testing.T, binary, kubeconfig string, flags ...string) (e example, readyz string) {
 	e, health := example{webhookAddress: newAddress(t), statusAddress: newAddress(t)}, newAddress(t).String()
-	e.Process = process.MustStart(t, exec.Command(repo.MustBuild(t, managerExample), append([]string{
+	e.Process = process.MustStart(t, exec.Command(binary, append([]string{
 		"--kubeconfig=" + kubeconfig,
 		"--webhook-host=" + e.webhookAddress.Addr().String(), fmt.Sprint("--webhook-port=", e.webhookAddress.Port()),
 		"--webhook-cert-path=" + certDir(t, e.webhookAddress),
@@ -204,7 +205,7 @@ func TestManagerIsReadyAsFollowerAndGuardsAndDrains(t *testing.T) {
 	kubeconfig, err := shared.ServiceAccountKubeconfig(t.Context(), namespace, "manager")
 	check(t, err)
 	start := func() (e example, readyz string) {
-		return startManagerExample(t, kubeconfig, "--leader-elect", "--leader-elect-namespace="+namespace, "--drain=3s")
+		return startManager(t, repo.MustBuild(t, managerExample), kubeconfig, "--leader-elect", "--leader-elect-namespace="+namespace, "--drain=3s")
 	}
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authority.Pool()}}
 	defer transport.CloseIdleConnections()

@@ -2,6 +2,8 @@ package library
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -13,6 +15,8 @@ import (
 	"testing"
 
 	"k8s.io/client-go/rest"
+
+	"syncgate.dev/syncgate/test/harness/poll"
 )
 
 type fault string
@@ -24,6 +28,8 @@ const (
 	tooManyRequests fault = "429"
 	refused         fault = "connection refused"
 	deadConnection  fault = "dead connection"
+	// stalledList lets a list begin, and holds back its objects.
+	stalledList fault = "stalled list"
 )
 
 // faultProxy stands between one test's clients and the shared API server.
@@ -35,6 +41,8 @@ type faultProxy struct {
 	fault  atomic.Value
 	// streamed holds the User-Agent of each client that asked for a streaming list.
 	streamed sync.Map
+	// stalled holds that of each client whose list has been held back.
+	stalled sync.Map
 }
 
 func startFaultProxy(t *testing.T) *faultProxy {
@@ -49,6 +57,7 @@ func startFaultProxy(t *testing.T) *faultProxy {
 	}
 	p := &faultProxy{nobody: newAddress(t).String()}
 	p.fault.Store(noFault)
+	forward.ModifyResponse = p.stall
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Has("sendInitialEvents") {
 			p.streamed.Store(r.UserAgent(), true)
@@ -71,6 +80,30 @@ func startFaultProxy(t *testing.T) *faultProxy {
 	return p
 }
 
+func (p *faultProxy) stall(response *http.Response) error {
+	if p.fault.Load() != stalledList || response.Request.URL.Path == "/version" {
+		return nil
+	}
+	request, body := response.Request, response.Body
+	reader, writer := io.Pipe()
+	response.Body = reader
+	go func() {
+		defer body.Close()
+		p.stalled.Store(request.UserAgent(), true)
+		err := poll.Until(request.Context(), func() error {
+			if p.fault.Load() == stalledList {
+				return errors.New("the list is still stalled")
+			}
+			return nil
+		})
+		if err == nil {
+			_, err = io.Copy(writer, body)
+		}
+		writer.CloseWithError(err)
+	}()
+	return nil
+}
+
 func (p *faultProxy) config() *rest.Config {
 	return &rest.Config{Host: p.server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true}, Dial: p.dial, QPS: -1}
 }
@@ -78,7 +111,7 @@ func (p *faultProxy) config() *rest.Config {
 // set starts a fault, which also ends the watches that are open.
 func (p *faultProxy) set(f fault) {
 	p.fault.Store(f)
-	if f != noFault && f != deadConnection {
+	if f != noFault && f != deadConnection && f != stalledList {
 		p.server.CloseClientConnections()
 	}
 }

@@ -53,7 +53,8 @@ type service struct {
 	namespace string
 	endpoint  atomic.Pointer[replica]
 	// queue has the replicas for the next connections, before any goes to endpoint.
-	queue chan *replica
+	queue       chan *replica
+	connections atomic.Int64
 }
 
 func startService(t *testing.T) *service {
@@ -75,6 +76,7 @@ func startService(t *testing.T) *service {
 
 func (s *service) forward(client net.Conn) {
 	defer client.Close()
+	s.connections.Add(1)
 	target := s.endpoint.Load()
 	select {
 	case target = <-s.queue:

@@ -1,8 +1,6 @@
 package library
 
 import (
-	"errors"
-	"fmt"
 	"testing"
 
 	"syncgate.dev/syncgate/pkg/informers"
@@ -33,54 +31,80 @@ func TestCallGetsPastManyUnreadyReplicas(t *testing.T) {
 	}
 }
 
-func TestReplicaThatIsCutOffHandsOffUnlessAllAre(t *testing.T) {
-	// client-go finds a dead connection by a ping, by default after 30 and 15 seconds.
-	t.Setenv("HTTP2_READ_IDLE_TIMEOUT_SECONDS", "1")
-	t.Setenv("HTTP2_PING_TIMEOUT_SECONDS", "3")
-	s := startService(t)
-	start := func() (r *replica, cut func()) {
-		proxy := startFaultProxy(t)
-		r = s.startReplica(t, "http/1.1", true, func(tracker *informers.Tracker) {
-			config := proxy.config()
-			config.Wrap(tracker.WrapTransport)
-			informer := informerKinds["typed"](config, streaming)
-			tracker.Add("namespaces", informer)
-			go informer.RunWithContext(t.Context())
-		})
-		return r, func() {
-			proxy.set(deadConnection)
-			poll.Eventually(t, shows(r.tracker, true, "cache Synced", "namespaces Stale"))
-			// The controller counts from the last sign of life, not from the failed ping.
-			if got := r.tracker.Status().Informers[1].StaleSeconds; got < 3 {
-				t.Errorf("staleSeconds is %d after 4 s of silence", got)
-			}
-		}
+// startWatchingReplica also has a real informer, which watches through a proxy.
+func (s *service) startWatchingReplica(t *testing.T) (*replica, *faultProxy) {
+	proxy := startFaultProxy(t)
+	return s.startReplica(t, "http/1.1", true, func(tracker *informers.Tracker) {
+		config := proxy.config()
+		config.Wrap(tracker.WrapTransport)
+		informer := informerKinds["typed"](config, streaming)
+		tracker.Add("namespaces", informer)
+		go informer.RunWithContext(t.Context())
+	}), proxy
+}
+
+func (s *service) calls(t *testing.T, count int) {
+	t.Helper()
+	for range count {
+		check(t, s.call(t))
 	}
-	first, cutFirst := start()
-	second, cutSecond := start()
-	s.register(t, first)
-	calls := func() {
-		t.Helper()
-		for range 20 {
-			check(t, s.call(t))
-		}
+}
+
+func TestReplicaThatIsCutOffAnswersNoCallWhileAnotherCan(t *testing.T) {
+	t.Parallel()
+	s := startService(t)
+	cutOff, proxy := s.startWatchingReplica(t)
+	healthy := s.startReplica(t, "http/1.1", true)
+	s.register(t, cutOff)
+	s.burst(t, cutOff)
+	proxy.set(deadConnection)
+	poll.Eventually(t, shows(cutOff.tracker, true, "cache Synced", "namespaces Stale"))
+	// The controller counts from the last sign of life, not from the failed ping.
+	if got := cutOff.tracker.Status().Informers[1].StaleSeconds; got < 9 {
+		t.Errorf("staleSeconds is %d after 10 s of silence", got)
 	}
 
-	cutFirst()
-	answered := first.answered.Load()
+	answered := cutOff.answered.Load()
 	// It is still in the Service, and gets the next connections too.
 	for range 5 {
+		s.queue <- cutOff
+	}
+	s.endpoint.Store(healthy)
+	s.calls(t, 20)
+	check(t, healthy.hasAnswered(20))
+	if got := cutOff.answered.Load() - answered; got > 0 {
+		t.Errorf("the replica that is cut off answered %d calls", got)
+	}
+}
+
+func TestWatchThatAllReplicasHaveLostCostsFewHandOffs(t *testing.T) {
+	t.Parallel()
+	const calls = 300
+	s := startService(t)
+	first, firstProxy := s.startWatchingReplica(t)
+	second, secondProxy := s.startWatchingReplica(t)
+	s.register(t, first)
+	for r, proxy := range map[*replica]*faultProxy{first: firstProxy, second: secondProxy} {
+		proxy.set(forbidden)
+		poll.Eventually(t, shows(r.tracker, true, "cache Synced", "namespaces Stale"))
+	}
+	for range idlePool {
+		s.queue <- second
 		s.queue <- first
 	}
-	s.endpoint.Store(second)
-	calls()
-	err := second.hasAnswered(20)
-	if got := first.answered.Load() - answered; got > 0 {
-		err = errors.Join(err, fmt.Errorf("the replica that is cut off answered %d calls", got))
+	s.calls(t, calls)
+	// Each pause is longer, so a slow machine meets only a few more.
+	if got := s.connections.Load(); got > calls/2 {
+		t.Errorf("%d calls took %d connections: %+v, %+v", calls, got, first.tracker.HandOffs(), second.tracker.HandOffs())
 	}
-	check(t, err)
 
-	cutSecond()
-	calls()
-	check(t, second.hasAnswered(40))
+	// The pauses end, so that a replica which recovers gets the calls.
+	secondProxy.set(noFault)
+	poll.Eventually(t, shows(second.tracker, true, "cache Synced", "namespaces Synced"))
+	s.endpoint.Store(second)
+	poll.Eventually(t, func() error {
+		want := second.answered.Load() + 5
+		s.calls(t, 5)
+		return second.hasAnswered(want)
+	})
 }

@@ -18,6 +18,8 @@ import (
 
 const (
 	discoveryExample = "examples/discovery-webhook"
+	floorProgram     = "test/integration/library/testdata/floor"
+	agentExample     = "examples/fleet-agent"
 	managerExample   = "examples/controller-runtime/cmd"
 )
 
@@ -31,7 +33,7 @@ func TestMain(m *testing.M) {
 	cluster.Main(m, cluster.Options{}, func(ctx context.Context, c *cluster.Cluster) error {
 		shared = c
 		// Built first, so that no test's timeout runs during a cold build.
-		for _, dir := range []string{discoveryExample, managerExample} {
+		for _, dir := range []string{discoveryExample, managerExample, agentExample, floorProgram} {
 			if _, err := repo.Build(ctx, dir); err != nil {
 				return err
 			}

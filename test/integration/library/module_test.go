@@ -1,12 +1,19 @@
 package library
 
 import (
+	"debug/buildinfo"
+	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"syncgate.dev/syncgate/pkg/informers"
+	"syncgate.dev/syncgate/test/harness/poll"
 	"syncgate.dev/syncgate/test/harness/repo"
 )
 
@@ -53,4 +60,43 @@ func main() { fmt.Print(new(informers.Tracker).Check(nil)) }
 	if got := run("-C", source, "list", "-m", "all"); got != library {
 		t.Errorf("the library needs other modules:\n%s", got)
 	}
+}
+
+func TestAdapterAndRegistrarWorkAtTheirFloor(t *testing.T) {
+	t.Parallel()
+	binary := repo.MustBuild(t, floorProgram)
+	info, err := buildinfo.ReadFile(binary)
+	check(t, err)
+	for _, module := range []string{"k8s.io/client-go\tv0.32.0", "sigs.k8s.io/controller-runtime\tv0.20.0"} {
+		if !strings.Contains(info.String(), module) {
+			t.Errorf("the program was not built with %s:\n%s", module, info)
+		}
+	}
+
+	namespace := shared.MustNamespace(t)
+	const registers = `{apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: [list, create]}, `
+	kubeconfig, err := shared.WriteKubeconfig(account(t, namespace, registers+`{apiGroups: [""], resources: ["*"], verbs: [list]}`))
+	check(t, err)
+	program, _ := startManager(t, binary, kubeconfig, "--namespace="+namespace)
+	all := func(state informers.State, message string) func() error {
+		return func() error {
+			status, err := program.status()
+			var names []string
+			for _, informer := range status.Informers {
+				if informer.State == state && strings.Contains(informer.Message, message) && !informer.Optional {
+					names = append(names, informer.Name)
+				}
+			}
+			if strings.Join(names, " ") != "namespaces pods services" || len(status.Informers) != len(names) || status.Ready != (state == informers.Synced) {
+				return errors.Join(err, fmt.Errorf("got %+v", status))
+			}
+			return nil
+		}
+	}
+	poll.Eventually(t, all(informers.Syncing, "watch is forbidden"))
+	poll.Eventually(t, func() error { return mentions(dryRun(t, namespace, metav1.ObjectMeta{}), "this replica is not ready") })
+	account(t, namespace, registers+`{apiGroups: [""], resources: ["*"], verbs: [list, watch]}`)
+	poll.Eventually(t, all(informers.Synced, ""))
+	check(t, mentions(dryRun(t, namespace, metav1.ObjectMeta{}), "read: <nil>"))
+	check(t, program.Stop())
 }

@@ -22,6 +22,7 @@ import (
 	"syncgate.dev/syncgate/pkg/registration"
 	"syncgate.dev/syncgate/test/harness/cluster"
 	"syncgate.dev/syncgate/test/harness/poll"
+	"syncgate.dev/syncgate/test/harness/repo"
 )
 
 type writeCounter struct {
@@ -167,7 +168,7 @@ func TestRegistrationAndTheExamplesStartAcrossAnOutage(t *testing.T) {
 	result := make(chan error, 1)
 	go func() { result <- registrar.Register(t.Context()) }()
 	example := startDiscoveryWebhook(t, c.Kubeconfig, "--name=example")
-	manager, _ := startManagerExample(t, c.Kubeconfig, "--drain=-1s")
+	manager, _ := startManager(t, repo.MustBuild(t, managerExample), c.Kubeconfig, "--drain=-1s")
 
 	poll.Eventually(t, func() error { return mentions(registrar.Check(), "connection refused") })
 	poll.Eventually(t, func() error { _, err := example.status(); return err })

@@ -131,13 +131,32 @@ func TestQuietWatchIsHealthy(t *testing.T) {
 	poll.Consistently(t, 3*shortStaleAfter, all.are(informers.Synced, ""))
 }
 
-func TestTransportSeesADeadConnection(t *testing.T) {
+func TestTransportSeesADeadConnectionBeforeClientGoDoes(t *testing.T) {
+	t.Parallel()
 	proxy := startFaultProxy(t)
-	// client-go finds a dead connection by a ping, by default after 30 and 15 seconds.
-	t.Setenv("HTTP2_READ_IDLE_TIMEOUT_SECONDS", "1")
-	t.Setenv("HTTP2_PING_TIMEOUT_SECONDS", "3")
 	all := trackEveryKind(t, proxy)
 	poll.Eventually(t, all.are(informers.Synced, ""))
 	proxy.set(deadConnection)
-	poll.Eventually(t, all.are(informers.Stale, "watch failed: http2: client connection lost"))
+	poll.Eventually(t, all.are(informers.Stale, "watch failed: the API server does not answer"))
+}
+
+func TestStaleCacheStaysSoUntilItsNewListHasEnded(t *testing.T) {
+	t.Parallel()
+	proxy := startFaultProxy(t)
+	all := trackEveryKind(t, proxy)
+	poll.Eventually(t, all.are(informers.Synced, ""))
+	proxy.set(forbidden)
+	poll.Eventually(t, all.are(informers.Stale, "is forbidden"))
+	proxy.set(stalledList)
+	poll.Eventually(t, func() error {
+		for name := range all {
+			if _, ok := proxy.stalled.Load(name); !ok {
+				return fmt.Errorf("%s has not begun to list", name)
+			}
+		}
+		return nil
+	})
+	poll.Consistently(t, 2*time.Second, all.are(informers.Stale, "is forbidden"))
+	proxy.set(noFault)
+	poll.Eventually(t, all.are(informers.Synced, ""))
 }
