@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -46,6 +47,7 @@ func (b *bench) guard(ctx context.Context) error {
 		return err
 	}
 	tracker := &informers.Tracker{}
+	tracker.SetLogger(slog.New(slog.DiscardHandler))
 	for i := range guardedInformers {
 		tracker.Add(fmt.Sprintf("kind%d.example.com", i), replica.Synced{})
 	}

@@ -31,6 +31,7 @@ var rows = []row{
 	{"canary-lag", (*bench).canaryLag},
 	{"check", (*bench).check},
 	{"guard", (*bench).guard},
+	{"lost-watch", (*bench).lostWatch},
 	{"burst", (*bench).burst},
 	{"rest", (*bench).rest},
 	{"canary-rest", (*bench).canaryRest},

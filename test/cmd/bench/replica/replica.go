@@ -4,6 +4,7 @@ package replica
 import (
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,7 @@ type Replica struct {
 // New returns an unsynced replica. Without longPoll it answers as a server that lacks the library would.
 func New(podUID string, longPoll bool) *Replica {
 	r := &Replica{tracker: informers.Tracker{PodUID: podUID}, longPoll: longPoll}
+	r.tracker.SetLogger(slog.New(slog.DiscardHandler))
 	r.Set(Window{})
 	r.tracker.Add("slowest", r)
 	for i := range trackedInformers - 1 {
