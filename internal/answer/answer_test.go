@@ -54,6 +54,7 @@ func TestAReplyIsAnAnswerOrAnError(t *testing.T) {
 		"code 500":                       {pod, denial(500, "needs an owner"), "", "", true},
 		"code 500 with other text":       {pod, denial(500, "timed out"), "owner", "", true},
 		"code 500 with the text":         {pod, denial(500, "needs an owner"), "owner", Deny, false},
+		"the text with a no-break space": {pod, denial(500, "needs an owner"), "an\u00a0owner", Deny, false},
 		"a panic with the text":          {pod, denial(500, "panic: no owner [recovered]"), "owner", "", false},
 		"a label":                        {pod, patch(add("/metadata/labels/a", `"b"`)), "", Patch, false},
 		"a label that is there":          {pod, patch(add("/metadata/labels/app", `"a"`)), "", Allow, false},

@@ -74,7 +74,7 @@ func judgeDenial(status metav1.Status, warnings []string, expected string) (Repl
 	text := cmp.Or(status.Message, string(status.Reason))
 	// Nothing but this form marks a panic that controller-runtime has recovered.
 	panicked := strings.HasPrefix(text, "panic: ") && strings.HasSuffix(text, " [recovered]")
-	if status.Code >= http.StatusInternalServerError && (panicked || expected == "" || !strings.Contains(text, expected)) {
+	if status.Code >= http.StatusInternalServerError && (panicked || expected == "" || !Holds(text, expected)) {
 		return Reply{}, Error{fmt.Sprintf("it reported an error with code %d: %q", status.Code, plaintext.Clean(withoutStamps(text), maxQuotedBytes)), !panicked}
 	}
 	return Reply{Answer: newAnswer(Deny, splitMessage(text), warnings), Message: text}, nil

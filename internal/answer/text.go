@@ -34,3 +34,9 @@ func words(label, text string) []string {
 	}
 	return all
 }
+
+// Holds reports whether the text has the part in it. Any white space is as good as any other, since a part
+// that was pasted may have no-break spaces or other line breaks.
+func Holds(text, part string) bool {
+	return strings.Contains(strings.Join(strings.Fields(text), " "), strings.Join(strings.Fields(part), " "))
+}

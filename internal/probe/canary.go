@@ -1,12 +1,10 @@
 package probe
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/yaml"
 
@@ -170,7 +168,7 @@ func askCanary(ctx context.Context, try *try, q question) Result {
 func isRight(canary webhooks.Canary, reply answer.Reply) bool {
 	switch canary.Expect {
 	case webhooks.ExpectDeny:
-		return reply.Verdict == answer.Deny && strings.Contains(reply.Message, canary.Message)
+		return reply.Verdict == answer.Deny && answer.Holds(reply.Message, canary.Message)
 	case webhooks.ExpectPatch:
 		return reply.Verdict == answer.Patch && holds(reply.Patched, canary.Patch)
 	case webhooks.ExpectUnchanged:
@@ -182,11 +180,11 @@ func isRight(canary webhooks.Canary, reply answer.Reply) bool {
 
 // holds looks for the text in the object as JSON, and then as the YAML that kubectl shows.
 func holds(object []byte, text string) bool {
-	if bytes.Contains(object, []byte(text)) {
+	if answer.Holds(string(object), text) {
 		return true
 	}
 	asYAML, err := yaml.JSONToYAML(object)
-	return err == nil && bytes.Contains(asYAML, []byte(text))
+	return err == nil && answer.Holds(string(asYAML), text)
 }
 
 func describeReply(reply answer.Reply) string {

@@ -3,6 +3,7 @@ package webhooks
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -10,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
+
+const claimProtection = "kubernetes.io/pvc-protection"
 
 // setDefaults fills in what the API server has filled in by the time that it calls a mutating webhook, for the
 // kinds whose handlers rely on that. The API server's own code for it is in no library.
@@ -40,6 +43,9 @@ func setDefaults(object runtime.Object) {
 		defaultSecret(o)
 	case *corev1.PersistentVolumeClaim:
 		defaultClaim(o)
+		if !slices.Contains(o.Finalizers, claimProtection) {
+			o.Finalizers = append(o.Finalizers, claimProtection)
+		}
 	case *corev1.Namespace:
 		fill(&o.Status.Phase, corev1.NamespaceActive)
 	}

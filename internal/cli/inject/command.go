@@ -20,10 +20,13 @@ import (
 // maxDrain catches a slip such as 5h, which would hold up every rollout.
 const maxDrain = 10 * time.Minute
 
+// serviceFlags are those that annotate a Service.
+const serviceFlags = "--compare, --replace-after, --canary and --test-calls"
+
 type flags struct {
 	files, workloads, also, services, canaries []string
-	drain, lastResort                          string
-	testCalls                                  bool
+	drain, lastResort, replaceAfter            string
+	testCalls, compare                         bool
 }
 
 // NewCommand returns the subcommand. It calls conditionType once the flags are parsed.
@@ -39,13 +42,16 @@ to standard error. It needs no cluster, skips Jobs, and prints nothing if no wor
 It refuses input over %d MiB or %d separators, and YAML aliases that expand to over %d values.`, MaxInputMiB, maxSeparators, MaxAliasedNodes),
 		Example: `  gatecontroller inject webhook.yaml | kubectl apply -f -
 
-  # Also keep old pods serving for 5 seconds, and have each replica prove that it denies an object.
-  gatecontroller inject webhook.yaml --drain=5s --canary needs-owner.yaml
+  # Also keep old pods serving for 5 seconds, and replace a replica whose answers fall behind the others'.
+  gatecontroller inject webhook.yaml --drain=5s --compare --replace-after=30s
+
+  # Have each replica prove that it denies an object.
+  gatecontroller inject webhook.yaml --canary needs-owner.yaml
 
   # A product that registers its webhooks at run time has none in its manifests.
   kustomize build . | gatecontroller inject --workload deployment/admission`,
 		RunE: func(command *cobra.Command, args []string) error {
-			options, err := f.options(command.Flags().Changed("test-calls"))
+			options, err := f.options(command.Flags().Changed)
 			if err != nil {
 				return err
 			}
@@ -59,13 +65,15 @@ It refuses input over %d MiB or %d separators, and YAML aliases that expand to o
 	set.StringSliceVar(&f.also, "also", nil, "gate these workloads as well as those behind webhook Services")
 	set.StringVar(&f.drain, "drain", "", "add a preStop sleep of this length, such as 5s, to gated containers that have no preStop")
 	set.StringVar(&f.lastResort, "last-resort", "", "set "+gatedpod.KeyLastResort+" on the gated pods: a duration, or never")
+	set.BoolVar(&f.compare, "compare", false, "set "+webhooks.KeyCompare+" on the webhook Services")
+	set.StringVar(&f.replaceAfter, "replace-after", "", "set "+webhooks.KeyReplaceAfter+" on the webhook Services: a duration, or never")
 	set.StringArrayVar(&f.canaries, "canary", nil, "set the canary in this file on the webhook's Service, as FILE or NAME=FILE")
 	set.BoolVar(&f.testCalls, "test-calls", false, "set "+webhooks.KeyTestCalls+" on the webhook Services")
-	set.StringSliceVar(&f.services, "service", nil, "the Services for --canary and --test-calls, as NAME or NAMESPACE/NAME (default those of the gated workloads)")
+	set.StringSliceVar(&f.services, "service", nil, "the Services for "+serviceFlags+", as NAME or NAMESPACE/NAME (default those of the gated workloads)")
 	return command
 }
 
-func (f *flags) options(testCallsGiven bool) (options Options, err error) {
+func (f *flags) options(given func(flag string) bool) (options Options, err error) {
 	options = Options{Workloads: f.workloads, Also: f.also, Services: f.services}
 	if f.drain != "" {
 		drain, err := gatedpod.ParseDuration(f.drain)
@@ -88,11 +96,20 @@ func (f *flags) options(testCallsGiven bool) (options Options, err error) {
 	if options.ServiceAnnotations, err = readCanaries(f.canaries); err != nil {
 		return options, err
 	}
-	if testCallsGiven {
+	if given("test-calls") {
 		options.ServiceAnnotations[webhooks.KeyTestCalls] = strconv.FormatBool(f.testCalls)
 	}
+	if given("compare") {
+		options.ServiceAnnotations[webhooks.KeyCompare] = strconv.FormatBool(f.compare)
+	}
+	if value := strings.TrimSpace(f.replaceAfter); value != "" {
+		if warnings := webhooks.ParseSettings(map[string]string{webhooks.KeyReplaceAfter: value}).Warnings; len(warnings) > 0 {
+			return options, fmt.Errorf("--replace-after %q: valid is a duration such as 30s, a number of seconds, or never", f.replaceAfter)
+		}
+		options.ServiceAnnotations[webhooks.KeyReplaceAfter] = value
+	}
 	if len(f.services) > 0 && len(options.ServiceAnnotations) == 0 {
-		return options, errors.New("--service says where --canary and --test-calls go: give one of them too")
+		return options, errors.New("--service says where " + serviceFlags + " go: give one of them too")
 	}
 	return options, nil
 }

@@ -41,7 +41,11 @@ func TestFlagsReachTheManifests(t *testing.T) {
 		"--last-resort=never": `syncgate.dev/last-resort: "never"`,
 		"--test-calls":        `"syncgate.dev/test-calls": "true"`,
 		"--test-calls=false":  `"syncgate.dev/test-calls": "false"`,
-		"--also=worker":       blockGate + "\n      containers: [{name: worker",
+		"--compare":           `"syncgate.dev/compare": "true"`,
+		"--compare=false":     `"syncgate.dev/compare": "false"`,
+		"--replace-after=30s": `"syncgate.dev/replace-after": "30s"`,
+		"--canary=" + writeFile(t, "sample.json", `{"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "\ud83d\udeab"}}`): `"canary.syncgate.dev/sample"`,
+		"--also=worker": blockGate + "\n      containers: [{name: worker",
 		"--canary=" + writeFile(t, "needs-owner.yaml", canaryText):     `"canary.syncgate.dev/needs-owner": "# Zoë's rule\nexpect: deny\n`,
 		"--canary=other=" + writeFile(t, "my canary.yaml", canaryText): `"canary.syncgate.dev/other"`,
 	} {
@@ -73,6 +77,7 @@ func TestBadFlagsAreRefusedWithTheirCause(t *testing.T) {
 	for want, args := range map[string][]string{
 		`--drain "soon": valid is a duration`: {"--drain=soon"},
 		`--drain "5h": it may be at most 10m`: {"--drain=5h"},
+		`--replace-after "soon": valid is`:    {"--replace-after=soon"},
 		"or never":                            {"--last-resort=no"},
 		"give one of them too":                {"--service=hooks"},
 		"missing.yaml: no such file":          {"--canary=missing.yaml"},

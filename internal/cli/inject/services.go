@@ -38,7 +38,7 @@ func (s *selection) chooseServices(options Options) (chosen map[*service]bool, e
 	if hasCanary {
 		inFront = slices.DeleteFunc(inFront, func(svc *service) bool { return registered[svc] && !admitting[svc] })
 	}
-	// A canary on the wrong Service matches no webhook, and would keep that Service's new pods closed.
+	// A canary on the wrong Service matches no webhook, and so protects nothing.
 	if len(inFront) == 0 || hasCanary && len(inFront) > 1 {
 		return nil, fmt.Errorf("cannot tell which Service to annotate: name it with --service; %s", listServices(s.services))
 	}
