@@ -3,7 +3,6 @@ package library
 import (
 	"context"
 	"fmt"
-	"os"
 	"testing"
 	"time"
 
@@ -16,18 +15,11 @@ import (
 )
 
 const (
-	// cutOffVariable turns on the tests that wait out client-go's and the controller's real timeouts.
-	cutOffVariable = "SYNCGATE_CUT_OFF"
-
-	wrongAnswersLimit = 50 * time.Second
-	closingLimit      = 100 * time.Second
+	// wrongAnswersLimit is twice what the library takes to notice, and under half of what client-go does.
+	wrongAnswersLimit = 20 * time.Second
+	// closingLimit is past the 90 s that the controller gives a stale replica.
+	closingLimit = 105 * time.Second
 )
-
-func needsMinutes(t *testing.T) {
-	if os.Getenv(cutOffVariable) == "" {
-		t.Skipf("it takes two minutes: set %s=1", cutOffVariable)
-	}
-}
 
 func cutOff(t *testing.T, replica history.Replica) {
 	heal, err := shared.CutFromAPIServer(t.Context(), corev1.Pod{Status: corev1.PodStatus{PodIP: replica.IP}})
@@ -36,7 +28,7 @@ func cutOff(t *testing.T, replica history.Replica) {
 }
 
 func TestCutOffReplicaStopsAnsweringAndIsClosed(t *testing.T) {
-	needsMinutes(t)
+	t.Parallel()
 	f := deployFleet(t)
 	victim := f.history.Replicas()[0]
 	cutOff(t, victim)
@@ -45,7 +37,7 @@ func TestCutOffReplicaStopsAnsweringAndIsClosed(t *testing.T) {
 	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 		Name: "valid", Annotations: map[string]string{"example.syncgate.dev/refers-to": "Namespace/" + shared.MustNamespace(t)},
 	}}
-	calls := load.Start(t.Context(), shared.Client, f.Namespace, load.Options{Callers: 8, InStep: true, Call: func(ctx context.Context) error {
+	calls := load.Start(t.Context(), shared.Client, f.Namespace, load.Options{Rate: 20, Callers: 8, InStep: true, Call: func(ctx context.Context) error {
 		return load.DryRun(ctx, shared.Client, f.Namespace, "configmaps", object)
 	}})
 	poll.Eventually(t, func() error {
@@ -56,7 +48,7 @@ func TestCutOffReplicaStopsAnsweringAndIsClosed(t *testing.T) {
 	})
 	closed := time.Since(cut)
 	f.awaitInService(t, victim, false)
-	awaitCalls(t, calls, 200)
+	awaitCalls(t, calls, 40)
 	counts := calls.Stop()
 	lastWrong := counts.LastWrongAt.Sub(cut)
 	t.Logf("last wrong answer after %.1f s, gate closed after %.1f s: %s", lastWrong.Seconds(), closed.Seconds(), counts)
@@ -66,13 +58,13 @@ func TestCutOffReplicaStopsAnsweringAndIsClosed(t *testing.T) {
 }
 
 func TestCallsAreAnsweredWithAllReplicasCutOff(t *testing.T) {
-	needsMinutes(t)
+	t.Parallel()
 	f := deployFleet(t)
 	for _, replica := range f.history.Replicas() {
 		cutOff(t, replica)
 	}
-	calls := load.Start(t.Context(), shared.Client, f.Namespace, load.Options{})
-	poll.Consistently(t, closingLimit+10*time.Second, func() error { return f.history.CheckInService(3) })
+	calls := load.Start(t.Context(), shared.Client, f.Namespace, load.Options{Rate: 20})
+	poll.Consistently(t, closingLimit, func() error { return f.history.CheckInService(3) })
 	counts := calls.Stop()
 	t.Log(counts)
 	for _, replica := range f.history.Replicas() {

@@ -3,6 +3,7 @@ package library
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"testing"
 
@@ -15,7 +16,11 @@ import (
 var shared *node.Node
 
 func TestMain(m *testing.M) {
-	node.Main(m, node.Options{Builds: []string{webhook.Discovery}}, func(ctx context.Context, n *node.Node) error {
+	// Tests that mostly wait run side by side, however few the cores. Those that call flat out run alone.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	node.Main(m, node.Options{Builds: []string{webhook.Discovery, webhook.Agent}}, func(ctx context.Context, n *node.Node) error {
 		shared = n
 		return n.InstallController(ctx)
 	})

@@ -2,6 +2,7 @@ package library
 
 import (
 	"context"
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,7 @@ import (
 )
 
 func TestThreeRolloutsUnderLoadLoseNoCall(t *testing.T) {
+	t.Parallel()
 	w := webhook.MustDeploy(t, shared, webhook.Options{SelfRegister: true, Flags: []string{"--sync-delay=1s"}})
 	calls := load.Start(t.Context(), shared.Client, w.Namespace, load.Options{Rate: 100, Callers: 8})
 	for range 3 {
@@ -30,7 +32,47 @@ func TestThreeRolloutsUnderLoadLoseNoCall(t *testing.T) {
 	}
 }
 
+func TestAgentWithSlowDiscoveryRollsWithNoWrongAnswer(t *testing.T) {
+	t.Parallel()
+	probe := webhook.HTTPProbe("/readyz", 1)
+	for name, test := range map[string]struct {
+		options webhook.Options
+		follow  bool
+	}{
+		"with the gate":              {webhook.Options{}, true},
+		"with only a readinessProbe": {webhook.Options{NoGate: true, Probe: probe}, true},
+		"without Follow it is wrong": {webhook.Options{NoGate: true, Probe: probe}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			options := test.options
+			options.Program, options.Replicas = webhook.Agent, 2
+			options.Flags = []string{"--discovery-delay=6s", fmt.Sprint("--follow=", test.follow)}
+			w := webhook.MustDeploy(t, shared, options)
+			calls := load.Start(t.Context(), shared.Client, w.Namespace, load.Options{Rate: 40, InStep: true})
+			check(t, w.StartRollout(t.Context()))
+			if !test.follow {
+				poll.Eventually(t, func() error {
+					if counts := calls.Counts(); counts.Wrong == 0 {
+						return fmt.Errorf("no wrong answer, so the other runs prove nothing: %s", counts)
+					}
+					return nil
+				})
+				t.Log(calls.Stop())
+				return
+			}
+			check(t, w.WaitRolledOut(t.Context()))
+			awaitCalls(t, calls, 40)
+			counts := calls.Stop()
+			t.Log(counts)
+			if counts.Wrong > 0 || counts.Failed > 0 {
+				t.Error("want every call to be answered, and rightly")
+			}
+		})
+	}
+}
+
 func TestExampleWorksFromItsOwnManifests(t *testing.T) {
+	t.Parallel()
 	const name = "discovery-webhook"
 	_, err := shared.LoadImage(t.Context(), webhook.Discovery)
 	check(t, err)
