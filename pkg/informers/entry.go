@@ -94,7 +94,7 @@ func (e *informerEntry) sample(staleAfter time.Duration) sample {
 	}
 	if e.informer == nil {
 		s.message, s.scope = e.absent, ""
-	} else if informer, ok := e.informer.(interface{ IsStopped() bool }); ok && informer.IsStopped() {
+	} else if e.stopped(s.health, synced) {
 		stale, s.message, s.scope = true, "the informer has stopped", ""
 	}
 	// Another replica would not find the resource either.
@@ -109,6 +109,15 @@ func (e *informerEntry) sample(staleAfter time.Duration) sample {
 		s.state = Synced
 	}
 	return s
+}
+
+// stopped goes by the informer's own word, or else by its requests, since a factory
+// does not tell. One that only the transport knows of is about to be dropped instead.
+func (e *informerEntry) stopped(h health, synced bool) bool {
+	if informer, ok := e.informer.(interface{ IsStopped() bool }); ok {
+		return informer.IsStopped()
+	}
+	return synced && h.stopped && e.origin != byTransport
 }
 
 func (s sample) status(name string) InformerStatus {

@@ -105,7 +105,7 @@ func (e *exchange) finish(err error, silence time.Duration) {
 		if err != nil && !end.cancelled {
 			end.message, end.silence = shorten("watch failed: "+err.Error()), silence
 		}
-		e.record(func(s *stream) { s.watchEnded(end) })
+		e.record(func(s *stream) { s.watchEnded(end); s.stopped = e.byInformer && e.cancelled() && s.watches == 0 })
 	case err != nil:
 		e.fail(0, "failed: "+err.Error())
 	case e.kind == plainList:

@@ -75,6 +75,8 @@ type health struct {
 	awaited, refused bool
 	// failing is set from an error until there is a watch again.
 	failing bool
+	// stopped is set if the informer has cancelled its watch, and asked for no other.
+	stopped bool
 	// gone is set if the API server does not serve the resource.
 	gone    bool
 	downFor time.Duration

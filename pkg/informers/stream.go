@@ -47,6 +47,8 @@ type stream struct {
 	openedAt time.Time
 	// byInformer is set from an informer's watch until the informer stops it.
 	byInformer bool
+	// stopped is set from then until the next request.
+	stopped bool
 	// wasBrief is set when the last watch ended at once; the next must prove itself.
 	wasBrief bool
 	// downSince is when a watch was first wanted and not had.
@@ -67,7 +69,7 @@ func (s *stream) expected(now time.Time) bool {
 }
 
 func (s *stream) health(now time.Time) health {
-	h := health{message: s.last.message, gone: s.last.code == http.StatusNotFound}
+	h := health{message: s.last.message, stopped: s.stopped, gone: s.last.code == http.StatusNotFound}
 	if !s.downSince.IsZero() {
 		h.downFor = now.Sub(s.downSince)
 	}
@@ -77,6 +79,7 @@ func (s *stream) health(now time.Time) health {
 
 func (s *stream) requested(kind requestKind) {
 	s.requests++
+	s.stopped = false
 	// An informer lists again only if it has missed events.
 	if kind != plainWatch && s.byInformer && s.watches == 0 && s.last.message == "" {
 		s.last = failure{kind: kind, message: "the informer is listing again"}

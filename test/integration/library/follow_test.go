@@ -1,6 +1,7 @@
 package library
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -135,6 +136,24 @@ func TestDeletedCRDLeavesAFollowedFactoryHealthy(t *testing.T) {
 	poll.Eventually(t, shows(tracker, true, "namespaces Synced", name+" Stale optional"))
 	if !guardAnswers(tracker) {
 		t.Error("Guard hands calls off")
+	}
+}
+
+func TestFactoryThatIsStoppedBeforeTheDrainEndsHandsOff(t *testing.T) {
+	t.Parallel()
+	tracker, config := &informers.Tracker{StaleAfter: time.Hour}, rest.CopyConfig(shared.Config)
+	config.Wrap(tracker.WrapTransport)
+	factory := typedinformers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(config), 0)
+	t.Cleanup(informers.Follow(tracker, factory))
+	factory.Core().V1().Namespaces().Informer()
+	terminated, terminate := context.WithCancel(t.Context())
+	defer terminate()
+	factory.Start(terminated.Done())
+	poll.Eventually(t, shows(tracker, true, "namespaces Synced"))
+	terminate()
+	poll.Eventually(t, shows(tracker, true, "namespaces Stale the informer has stopped"))
+	if guardAnswers(tracker) {
+		t.Error("Guard answers from a cache that no longer follows the API server")
 	}
 }
 
