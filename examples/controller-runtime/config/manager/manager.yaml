@@ -17,10 +17,9 @@ spec:
     metadata:
       labels:
         control-plane: controller-manager
+        syncgate.dev/inject: "true"
     spec:
       serviceAccountName: manager
-      readinessGates:
-        - conditionType: syncgate.dev/ready
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -35,6 +34,8 @@ spec:
             - {name: webhook-server, containerPort: 9443}
             - {name: health, containerPort: 8081}
             - {name: sync-status, containerPort: 8082}
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
           livenessProbe:
             httpGet: {path: /healthz, port: health}
           volumeMounts:
