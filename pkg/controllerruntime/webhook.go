@@ -61,8 +61,13 @@ func newGuardedServer(given webhook.Server, tracker *informers.Tracker, options 
 // await keeps the replica unready until the server listens and has its handlers.
 func (s *guardedServer) await() {
 	s.awaited.Do(func() {
-		s.tracker.AddProbe("webhook-server", s.StartedChecker())
-		s.tracker.AddCheck("webhook-handlers", s.checkHandlers)
+		listens := s.StartedChecker()
+		s.tracker.AddProbe("webhook-server", func(r *http.Request) error {
+			if err := s.checkHandlers(); err != nil {
+				return err
+			}
+			return listens(r)
+		})
 	})
 }
 
