@@ -38,13 +38,22 @@ type Answer struct {
 type Sheet map[string]Answer
 
 const (
-	maxPartBytes = 200
-	maxKeptBytes = 4 << 10
-	maxLineBytes = 300
+	// maxComparedBytes is room for hundreds of broken policies. Beyond it only the verdict is kept.
+	maxComparedBytes = 64 << 10
+	maxPartBytes     = 200
+	maxKeptBytes     = 4 << 10
+	maxLineBytes     = 300
 )
 
 // newAnswer takes the parts of a denial or the changes of a patch.
 func newAnswer(verdict Verdict, parts, warnings []string) Answer {
+	size := 0
+	for _, part := range slices.Concat(parts, warnings) {
+		size += len(part) + 1
+	}
+	if size > maxComparedBytes {
+		parts, warnings = []string{"too large to compare"}, nil
+	}
 	slices.Sort(parts)
 	var meaning []string
 	for i, part := range parts {

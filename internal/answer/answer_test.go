@@ -74,7 +74,7 @@ func TestAReplyIsAnAnswerOrAnError(t *testing.T) {
 	}
 }
 
-func TestOrderAndStampsMeanNothing(t *testing.T) {
+func TestOrderStampsAndTextPastTheLimitMeanNothing(t *testing.T) {
 	first, second := add("/spec/tolerations/-", `{"key":"a"}`), add("/spec/tolerations/-", `{"key":"b"}`)
 	for _, pair := range [][2]*admissionv1.AdmissionResponse{
 		{denial(403, "denied: needs a; needs b."), denial(400, "denied: needs b; needs a.")},
@@ -83,6 +83,7 @@ func TestOrderAndStampsMeanNothing(t *testing.T) {
 		{denial(403, "no", "old", "slow"), denial(403, "no", "slow", "old")},
 		{denial(403, "at 2026-01-02T03:04:05Z (1767323045)"), denial(403, "at 2026-01-03T11:00:00.5+01:00 (1767434400123)")},
 		{denial(403, "request 0b1f7a52-8a6f-4c0e-9d58-1f6a3c1e2b77"), denial(403, "request 77777777-8a6f-4c0e-9d58-1f6a3c1e2b00")},
+		{denial(403, strings.Repeat("a ", maxComparedBytes)), denial(403, strings.Repeat("b ", maxComparedBytes))},
 		{patch(first, second), patch(second, first)},
 		{patch(add("/spec/containers/0/image", `"b"`)), patch(add("/spec/containers/0", `{"name":"app","image":"b","restartPolicy":"Never"}`), remove("/spec/containers/1"))},
 	} {

@@ -18,14 +18,18 @@ import (
 	"syncgate.dev/syncgate/pkg/webhookprobe"
 )
 
-const maxQuotedBytes = 240
+const (
+	maxQuotedBytes = 240
+	// maxPatchedBytes is four times the largest canary. Of a larger object, only the verdict is kept.
+	maxPatchedBytes = 256 << 10
+)
 
 // Reply is an answer, with what a canary may look for in it. It is not to be kept.
 type Reply struct {
 	Answer
 	// Message is the whole text of a denial. It may hold any bytes.
 	Message string
-	// Patched is the object after a patch that changed it, as JSON. It is nil if the patch was too costly to try.
+	// Patched is the object after a patch that changed it, as JSON. It is nil if the patch was too costly to read.
 	Patched []byte
 	// Removed names the fields of the object that the patch took away, as printable paths.
 	Removed []string
@@ -86,7 +90,7 @@ func judgePatch(object, text []byte, warnings []string) (Reply, error) {
 	if err == nil {
 		patched, err = jsonpatch.Apply(patch, object)
 	}
-	if errors.Is(err, jsonpatch.ErrTooCostly) {
+	if errors.Is(err, jsonpatch.ErrTooCostly) || len(patched) > maxPatchedBytes {
 		return Reply{Answer: newAnswer(Patch, nil, warnings)}, nil
 	}
 	var before, after decoded

@@ -22,7 +22,7 @@ const (
 	// maxDepth is far beyond any real object. What lies deeper is compared as one value.
 	maxDepth = 32
 	// maxPathBytes keeps a long key from being copied for each value under it.
-	maxPathBytes = 512
+	maxPathBytes = 256
 	maxRemoved   = 16
 )
 
@@ -167,15 +167,15 @@ func removed(before, after decoded) (paths []string) {
 		}
 		oldItems, _ := old.([]any)
 		nowItems, _ := now.([]any)
+		byName := map[string]any{}
+		for _, item := range nowItems {
+			byName[nameOf(item)] = item
+		}
 		for i, item := range oldItems {
-			at := i
-			if name := nameOf(item); name != "" {
-				at = slices.IndexFunc(nowItems, func(other any) bool { return nameOf(other) == name })
-			} else if len(nowItems) != len(oldItems) {
-				continue
-			}
-			if at >= 0 {
-				walk(fmt.Sprintf("%s[%d]", path, i), item, nowItems[at])
+			if name := nameOf(item); name != "" && byName[name] != nil {
+				walk(fmt.Sprintf("%s[%d]", path, i), item, byName[name])
+			} else if name == "" && len(nowItems) == len(oldItems) {
+				walk(fmt.Sprintf("%s[%d]", path, i), item, nowItems[i])
 			}
 		}
 	}

@@ -6,7 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"syncgate.dev/syncgate/internal/answer"
 	"syncgate.dev/syncgate/internal/plaintext"
@@ -175,7 +179,7 @@ func (t *try) call(ctx context.Context, q question) (answer.Reply, error) {
 		return answer.Reply{}, webhookprobe.ErrClientCertificate
 	}
 	began := time.Now()
-	reply, err := q.send(ctx)
+	reply, err := t.send(ctx, q)
 	if took := time.Since(began); err == nil && took > t.found.Slowest.Took {
 		t.found.Slowest = Timing{Registration: q.to, Took: took}
 	}
@@ -184,7 +188,7 @@ func (t *try) call(ctx context.Context, q question) (answer.Reply, error) {
 	return reply, err
 }
 
-func (q question) send(ctx context.Context) (answer.Reply, error) {
+func (t *try) send(ctx context.Context, q question) (answer.Reply, error) {
 	call, _ := q.to.Call()
 	if q.to.Conversion != nil {
 		request := q.to.Conversion.TestRequest()
@@ -198,5 +202,7 @@ func (q question) send(ctx context.Context) (answer.Reply, error) {
 	if err != nil {
 		return answer.Reply{}, err
 	}
+	size := len(response.Patch) + len(ptr.Deref(response.Result, metav1.Status{}).Message) + len(strings.Join(response.Warnings, ""))
+	t.found.Cost += time.Duration(size>>10) * judgingCostPerKiB
 	return answer.Judge(q.review.Admission.Object.Raw, response, q.canary.Message)
 }

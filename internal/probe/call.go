@@ -20,6 +20,8 @@ const (
 	callPause = 100 * time.Millisecond
 	// callCost is that of a call over a connection that is already open.
 	callCost = 300 * time.Microsecond
+	// judgingCostPerKiB is added for the message, warnings and patch.
+	judgingCostPerKiB = 300 * time.Microsecond
 )
 
 // callers is a client for each of some ports of one pod. A client connects at its first call.
