@@ -128,6 +128,7 @@ func FuzzAnswer(f *testing.F) {
 	f.Add("needs a", "\x1b[2J\r\n\u202e\xff", add("/metadata/labels/a", `"\u001b"`))
 	f.Add(strings.Repeat("é; ", 3000), "12:00:00", add("/spec", strings.Repeat(`{"a":[`, 50)+strings.Repeat("]}", 50)))
 	f.Add("", "", `{"op":"replace","path":"","value":null}`)
+	f.Add("", "", `{"op":"replace","path":""}`)
 	f.Add("panic: x", "[recovered]", `{"op":"copy","from":"/spec","path":"/spec/x"},`+remove("/metadata"))
 	f.Fuzz(func(t *testing.T, first, second, steps string) {
 		printable := func(text string) {

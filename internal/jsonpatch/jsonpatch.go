@@ -25,7 +25,13 @@ func Decode(text []byte) (Patch, error) {
 }
 
 // Apply returns the patched object. Its error may quote the patch.
-func Apply(patch Patch, object []byte) ([]byte, error) {
+func Apply(patch Patch, object []byte) (_ []byte, err error) {
+	// The library panics on some malformed steps, such as a replace of the root with no value.
+	defer func() {
+		if recover() != nil {
+			err = errors.New("a step is malformed")
+		}
+	}()
 	if object == nil {
 		return nil, errors.New("there is no object")
 	}
