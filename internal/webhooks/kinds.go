@@ -109,8 +109,11 @@ func fromCRD(crd *apiextensionsv1.CustomResourceDefinition) []Registration {
 		URL: from.URL, Service: (*admissionv1.ServiceReference)(from.Service), CABundle: from.CABundle,
 	})
 	versions := sets.New(crd.Status.StoredVersions...)
+	var served []string
 	for _, version := range crd.Spec.Versions {
-		versions.Insert(version.Name)
+		if versions.Insert(version.Name); version.Served {
+			served = append(served, version.Name)
+		}
 	}
 	if versions.Len() > 1 {
 		registration.Weight = FailClosed
@@ -118,7 +121,7 @@ func fromCRD(crd *apiextensionsv1.CustomResourceDefinition) []Registration {
 	registration.Conversion = &Conversion{
 		Kind:       schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind},
 		Namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped,
-		Versions:   sets.List(versions), ReviewVersions: conversion.Webhook.ConversionReviewVersions,
+		Versions:   sets.List(versions), Served: served, ReviewVersions: conversion.Webhook.ConversionReviewVersions,
 	}
 	return []Registration{registration}
 }

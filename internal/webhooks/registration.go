@@ -59,6 +59,7 @@ type Conversion struct {
 	Namespaced bool
 	// Versions are those that are declared or stored.
 	Versions       []string
+	Served         []string
 	ReviewVersions []string
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"syncgate.dev/syncgate/internal/webhooks"
 )
@@ -29,6 +30,8 @@ type Webhooks struct {
 	// ServicesErr says why Services is incomplete.
 	ServicesErr error
 	Catalog     *webhooks.Catalog
+	// Unavailable has the API server's reason for each APIService that it does not report as available.
+	Unavailable map[string]string
 
 	// kindErrs is in the order of webhooks.Kinds.
 	kindErrs []error
@@ -36,7 +39,7 @@ type Webhooks struct {
 
 // ReadWebhooks reads all registrations, and the Services of one namespace or, given none, of all.
 func ReadWebhooks(ctx context.Context, clients Clients, namespace string) *Webhooks {
-	w := &Webhooks{Services: map[types.NamespacedName]*corev1.Service{}, kindErrs: make([]error, len(webhooks.Kinds))}
+	w := &Webhooks{Services: map[types.NamespacedName]*corev1.Service{}, Unavailable: map[string]string{}, kindErrs: make([]error, len(webhooks.Kinds))}
 	found := make([][]webhooks.Registration, len(webhooks.Kinds))
 	var group sync.WaitGroup
 	for i, kind := range webhooks.Kinds {
@@ -45,6 +48,9 @@ func ReadWebhooks(ctx context.Context, clients Clients, namespace string) *Webho
 			if err == nil {
 				err = Each(ctx, client.List, metav1.ListOptions{Limit: kind.PageSize}, func(object runtime.Object) {
 					found[i] = append(found[i], kind.Registrations(object)...)
+					if api, ok := object.(*apiregistrationv1.APIService); ok {
+						w.noteAvailability(api)
+					}
 				})
 			}
 			w.kindErrs[i] = CannotRead(cmp.Or(usualNames[kind], kind.Name+"s"), Needs("list", kind.Resource.GroupResource().String(), "", err))
@@ -60,6 +66,17 @@ func ReadWebhooks(ctx context.Context, clients Clients, namespace string) *Webho
 	w.Registrations = slices.Concat(found...)
 	w.Catalog = webhooks.NewCatalog(w.Registrations, slices.Collect(maps.Values(w.Services)))
 	return w
+}
+
+func (w *Webhooks) noteAvailability(api *apiregistrationv1.APIService) {
+	w.Unavailable[api.Name] = "it has not been tried yet"
+	for _, condition := range api.Status.Conditions {
+		if condition.Type == apiregistrationv1.Available && condition.Status == apiregistrationv1.ConditionTrue {
+			delete(w.Unavailable, api.Name)
+		} else if condition.Type == apiregistrationv1.Available {
+			w.Unavailable[api.Name] = condition.Reason + ": " + condition.Message
+		}
+	}
 }
 
 // KindErrs returns each reason why the registrations of these kinds are incomplete.

@@ -44,7 +44,11 @@ var checks = []check{
 	{"TargetPortMissing", required, eachReplica(targetPortMissing)},
 	{replicasCheck, required, replicasFail},
 	{"UnreachableFromAPIServer", required, eachReplica(unreachableFromAPIServer)},
+	{"APIServiceUnavailable", required, eachRegistration(apiServiceUnavailable)},
+	{"ConversionFails", optional, conversionFails},
+	{"CallsFail", optional, callsFail},
 	{"BlocksItsOwnPods", required, eachRegistration(blocksItsOwnPods)},
+	{"BlocksRecovery", optional, blocksRecovery},
 
 	{"NoController", gates, noController},
 	{"ControllerBlocked", gates, controllerBlocked},
@@ -52,6 +56,8 @@ var checks = []check{
 	{"Unreachable", gates, unreachable},
 	{"ConversionDeadlock", gates, conversionDeadlock},
 	{"CanaryFailsEverywhere", gates, canaryFailsEverywhere},
+	{"StillAnswering", gates, stillAnswering},
+	{"RegistrationIgnored", gates, registrationIgnored},
 	{"GateFailing", gates, gateFailing},
 	{"GateBypassed", gates, gateBypassed},
 	{"PublishNotReady", gates, publishNotReady},
@@ -61,9 +67,17 @@ var checks = []check{
 	{"BadAnnotation", gates, badAnnotation},
 	{"SharedService", gates, sharedService},
 
+	{routeNotTriedCheck, advisory, eachRegistration(routeNotTried)},
+	{"RuleMatchesNothing", advisory, eachRegistration(ruleMatchesNothing)},
+	{"SlowAnswers", advisory, eachRegistration(slowAnswers)},
+	{"TimeoutsAddUp", advisory, eachRegistration(timeoutsAddUp)},
+	{"CallsHaveFailed", advisory, eachRegistration(callsHaveFailed)},
+	{"UnlistedWebhooks", advisory, unlistedWebhooks},
 	{"ClientCertificateDemanded", advisory, eachReplica(clientCertificateDemanded)},
 	{"CertificateExpiring", advisory, eachReplica(certificateExpiring)},
 	{"SingleReplica", advisory, eachRegistration(singleReplica)},
+	{"SingleNode", advisory, eachRegistration(singleNode)},
+	{"NoDisruptionBudget", advisory, noDisruptionBudget},
 	{"NoGate", advisory, eachRegistration(noGate)},
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
@@ -23,6 +25,18 @@ func (s *snapshot) patchWebhook(r webhooks.Registration, fields string) string {
 
 func (s *snapshot) patchService(svc *service, spec string) string {
 	return fmt.Sprintf(`%s patch service -n %s %s -p '{"spec":{%s}}'`, s.Commands.Kubectl, svc.name.Namespace, svc.name.Name, spec)
+}
+
+func (s *snapshot) deletePod(pod *corev1.Pod) string {
+	return fmt.Sprintf("%s delete pod -n %s %s", s.Commands.Kubectl, pod.Namespace, pod.Name)
+}
+
+// logs shows those of the Service's pods. It is empty if there are none to show.
+func (s *snapshot) logs(svc *service) string {
+	if !svc.selectsPods() {
+		return ""
+	}
+	return fmt.Sprintf("%s logs -n %s -l %s --all-containers --prefix --tail=50", s.Commands.Kubectl, svc.name.Namespace, labels.Set(svc.object.Spec.Selector))
 }
 
 // manifest is an object as YAML for pasting.

@@ -21,8 +21,9 @@ import (
 
 // need is a request that must succeed for a webhook to come back.
 type need struct {
-	what    string
-	request webhooks.Request
+	// object is what the finding also names, if anything.
+	what, object string
+	request      webhooks.Request
 	// field and value narrow the exemption from all of the request's resource.
 	field, value string
 	// labelsUnknown means that the request has only some of its labels.
@@ -102,10 +103,11 @@ func (s *snapshot) deadlock(svc *service, r webhooks.Registration, needs []need,
 		return &fault{err: unknown}
 	}
 	var what, exemptions []string
+	objects := []string{svc.String(), clean(r.String())}
 	for _, n := range found {
-		what, exemptions = appendNew(what, n.what), appendNew(exemptions, n.exemption())
+		what, exemptions, objects = appendNew(what, n.what), appendNew(exemptions, n.exemption()), appendNew(objects, cmp.Or(n.object, objects[0]))
 	}
-	f := &fault{key: r.String() + r.Admission.Name, severe: true, effect: effect{when: " for good, once no replica is left"},
+	f := &fault{key: r.String() + r.Admission.Name, objects: objects, severe: true, effect: effect{when: " for good, once no replica is left"},
 		problem: fmt.Sprintf("Webhook %s fails closed, and matches %s. %s", r.Admission.Name, strings.Join(what, "; "), consequence),
 		fix:     "Exempt those requests, also in the product's own settings if it rewrites its configuration:",
 		command: s.patchWebhook(r, "matchConditions:"+strings.Join(exemptions, ""))}

@@ -32,15 +32,21 @@ func (e effect) describe(registrations, hanging []webhooks.Registration) string 
 		outcome string
 	}{{webhooks.FailClosed, "fail"}, {webhooks.FailOpen, "go through unchecked"}} {
 		var requests []string
-		for _, registration := range registrations {
-			if registration.Weight == policy.weight {
-				requests = append(requests, requestsOf(registration)...)
+		outcome := cmp.Or(e.outcome, policy.outcome) + e.when
+		for _, r := range registrations {
+			if r.Weight != policy.weight {
+				continue
+			}
+			requests = append(requests, requestsOf(r)...)
+			if series, total := inSeries(r, hanging); e.hangs && total >= requestDeadline {
+				outcome = fmt.Sprintf("time out%s, if they match all of the webhooks %s: those wait %s in all, and a request may take %s", e.when, webhookNames(series), total, requestDeadline)
+			} else if r.Kind == webhooks.APIService.Name && e == (effect{}) {
+				outcome = "fail, and no namespace can be deleted meanwhile"
 			}
 		}
 		if len(requests) > 0 {
 			slices.Sort(requests)
-			lines = append(lines, clean(fmt.Sprintf("%s: requests to %s %s%s.", policies[policy.weight],
-				plaintext.List(slices.Compact(requests), mostResources), cmp.Or(e.outcome, policy.outcome), e.when)))
+			lines = append(lines, clean(fmt.Sprintf("%s: requests to %s %s.", policies[policy.weight], plaintext.List(slices.Compact(requests), mostResources), outcome)))
 		}
 	}
 	return cmp.Or(strings.Join(lines, "\n"), "none so far, since the API server never calls it.")

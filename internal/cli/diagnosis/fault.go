@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -112,13 +113,32 @@ func (f *fault) subjects() []string {
 
 // eachRegistration makes a check of a function that finds the fault of one registration, if it has one.
 func eachRegistration(find func(context.Context, *snapshot, *service, webhooks.Registration) *fault) func(context.Context, *snapshot, recorder) {
+	return eachRegistrationBy(1, find)
+}
+
+// eachRegistrationBy has several workers, for a function that waits for the API server. It must change nothing.
+func eachRegistrationBy(workers int, find func(context.Context, *snapshot, *service, webhooks.Registration) *fault) func(context.Context, *snapshot, recorder) {
 	return func(ctx context.Context, s *snapshot, rec recorder) {
+		var group errgroup.Group
+		group.SetLimit(workers)
+		var found []*fault
 		for _, svc := range s.services {
 			for _, r := range svc.registrations {
-				if f := find(ctx, s, svc, r); f != nil {
-					f.service, f.registrations = svc, []webhooks.Registration{r}
-					rec.add(*f)
-				}
+				slot := &fault{}
+				found = append(found, slot)
+				group.Go(func() error {
+					if f := find(ctx, s, svc, r); f != nil {
+						f.service, f.registrations = svc, []webhooks.Registration{r}
+						*slot = *f
+					}
+					return nil
+				})
+			}
+		}
+		_ = group.Wait() // none fails
+		for _, f := range found {
+			if f.service != nil {
+				rec.add(*f)
 			}
 		}
 	}
@@ -136,6 +156,11 @@ func eachReplica(find func(*service, *replica) []fault) func(context.Context, *s
 			}
 		}
 	}
+}
+
+// fails reports whether an earlier check has found why the registration's calls fail.
+func (svc *service) fails(r webhooks.Registration) bool {
+	return slices.ContainsFunc(svc.faults, func(f *fault) bool { return f.err == nil && !f.advice && !f.severe && includes(f.registrations, r) })
 }
 
 func isCalled(r webhooks.Registration) bool {

@@ -52,7 +52,7 @@ func (s *snapshot) replicaFaults(svc *service, r *replica) (faults []fault) {
 		slices.ContainsFunc(r.attempts, func(a attempt) bool { return a.Transient && a.Reason == gatedpod.WebhookUnreachable })
 	for _, a := range r.attempts {
 		f := s.faultOf(r, a.Reason, a.Message)
-		f.registrations, f.hangs = a.Registrations, a.TimedOut
+		f.registrations, f.hangs = a.Registrations, a.TimedOut && a.Reason == gatedpod.WebhookCallFailed
 		// Pods share a finding only if they fail alike.
 		f.key += strings.ReplaceAll(a.Message, a.Address.Addr().String(), "")
 		switch unseen := outOfReach && a.Reason.Info().Unreachable; {
@@ -66,8 +66,14 @@ func (s *snapshot) replicaFaults(svc *service, r *replica) (faults []fault) {
 			continue
 		case a.Reason == gatedpod.WebhookUnreachable:
 			f.fix = "Make the process serve TLS on this port. If the pod serves no webhook, narrow the Service's selector."
-		case a.Kind == probe.Status || a.Reason == gatedpod.CanaryFailed || a.Reason == gatedpod.InvalidConfig:
-			f.outcome, f.hangs = "may get wrong answers", false
+		case a.Reason.Info().Certificate:
+			f.fix, f.command = s.mendCertificate(svc, r, a)
+			f.key += f.fix
+		case a.Kind == probe.Status:
+			f.outcome = "may get wrong answers"
+		case a.Reason == gatedpod.CanaryFailed || a.Reason == gatedpod.InvalidConfig:
+			f.outcome = "may get wrong answers"
+			s.blameCanary(&f, svc, r, a)
 		}
 		faults = append(faults, f)
 	}

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"syncgate.dev/syncgate/internal/cli/cluster"
 	"syncgate.dev/syncgate/internal/gatedpod"
@@ -36,6 +37,7 @@ type snapshot struct {
 
 	// These are read when they are first needed.
 	install    func() *installation
+	history    func() (history, error)
 	namespaces sync.Map
 	policies   map[string][]networkingv1.NetworkPolicy
 
@@ -72,6 +74,7 @@ func takeSnapshot(ctx context.Context, clients cluster.Clients, options Options)
 	s.install = sync.OnceValue(func() *installation {
 		return findInstallation(ctx, clients.Core, options.Selection.Gate, options.ControllerNamespace)
 	})
+	s.history = sync.OnceValues(func() (history, error) { return s.readHistory(ctx) })
 	if s.resolver, err = webhooks.NewResolver(clients.Config); err != nil {
 		return nil, err
 	}
@@ -88,6 +91,8 @@ func takeSnapshot(ctx context.Context, clients cluster.Clients, options Options)
 	if options.GatesOnly {
 		return s, nil
 	}
+	// The API server takes a while over its metrics.
+	go func() { _, _ = s.history() }()
 	s.readSlices(ctx, byName)
 	return s, s.probeAll(ctx, s.services)
 }
@@ -164,6 +169,13 @@ func (s *snapshot) readSlices(ctx context.Context, services map[types.Namespaced
 		}
 	})
 	s.slicesErr = cluster.CannotRead("EndpointSlices", cluster.Needs("list", "endpointslices", namespace, err))
+}
+
+// quietConfig keeps the warnings of deprecated versions and of webhooks out of the output.
+func (s *snapshot) quietConfig() *rest.Config {
+	config := rest.CopyConfig(s.clients.Config)
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	return config
 }
 
 // namespace is safe for concurrent use.

@@ -42,13 +42,18 @@ func TestCanariesAreSentOnlyWhenAsked(t *testing.T) {
 	report := p.run("--test-calls")
 	p.must(report.Has("CanaryFailed"))
 	found := report.Findings[0]
-	p.contains(found.Problem, "too-strict expected deny")
-	if want := "fail-closed: requests to create/update configmaps may get wrong answers when they reach such a pod."; found.Effect != want {
+	p.contains(found.Objects[0]+": "+found.Problem+found.Fix, "Service $ns/webhook: canary too-strict expected deny", "No replica passes", "canary.syncgate.dev/too-strict")
+	if want := "fail-closed: requests to create/update configmaps may get wrong answers."; found.Effect != want {
 		t.Errorf("the effect is %q, want %q", found.Effect, want)
 	}
 
 	p.contains(p.text("-o", "wide", "--canary", save(t, p.canary("deny", "forbidden"))), "canary from-file passes", "No findings.")
 	p.must(p.run("--canary", save(t, p.canary("allow", "forbidden"))).Has("CanaryFailed"))
+
+	p.kubectl("annotate", "service", webhook.Name, "--overwrite", "canary.syncgate.dev/too-strict=expect: maybe")
+	report = p.run("--test-calls")
+	p.must(report.Has("InvalidConfig"))
+	p.contains(report.Findings[0].Objects[0]+": "+report.Findings[0].Fix, "Service $ns/webhook: Correct the annotation canary.syncgate.dev/too-strict of the Service")
 }
 
 func TestATestCallFindsAPathThatIsNotServed(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package check_test runs `check` against real pods, through port-forward, on a node with no controller.
+// Package check_test runs `check` against real pods, through port-forward. Few of them have the gate.
 package check_test
 
 import (
@@ -33,9 +33,9 @@ func TestMain(m *testing.M) {
 	options := node.Options{
 		Builds: []string{webhook.Plain, webhook.Discovery, podsecurity.Program, oddServer}, Programs: []string{"kubectl"}, APIServerFlags: []string{podsecurity.APIServerFlag},
 	}
-	node.Main(m, options, func(_ context.Context, n *node.Node) error {
+	node.Main(m, options, func(ctx context.Context, n *node.Node) error {
 		shared = n
-		return nil
+		return n.InstallController(ctx)
 	})
 }
 

@@ -14,6 +14,9 @@ import (
 	"syncgate.dev/syncgate/test/harness/pki"
 )
 
+// listening is the readinessProbe of a server that has no other port.
+var listening = &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 5, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(webhookPort)}}}
+
 func (p *product) addPodServing(name string, certificate pki.Certificate) {
 	p.t.Helper()
 	_, err := shared.Client.CoreV1().Secrets(p.Namespace).Create(p.t.Context(), &corev1.Secret{
@@ -59,7 +62,7 @@ func TestServersThatAreWrongInOtherWays(t *testing.T) {
 		p.addPod(name, func(spec *corev1.PodSpec) {
 			container := &spec.Containers[0]
 			container.Image, container.Args = image, []string{name}
-			container.ReadinessProbe.ProbeHandler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(webhookPort)}}
+			container.ReadinessProbe = listening
 		})
 	}
 	compare := func(report check.Report) {

@@ -1,6 +1,8 @@
 package check_test
 
 import (
+	_ "embed"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
@@ -17,8 +19,16 @@ import (
 
 	"syncgate.dev/syncgate/test/harness/check"
 	"syncgate.dev/syncgate/test/harness/poll"
+	"syncgate.dev/syncgate/test/harness/shell"
 	"syncgate.dev/syncgate/test/harness/webhook"
 )
+
+//go:embed testdata/recipes.yaml
+var recipes string
+
+func clientConfig(w *webhook.Webhook) string {
+	return fmt.Sprintf("{caBundle: %s, service: {namespace: %s, name: webhook, path: /validate}}", base64.StdEncoding.EncodeToString(w.CA.CertPEM), w.Namespace)
+}
 
 // This is not parallel, so that the cluster holds none of the other tests' faults yet.
 func TestAHealthyClusterHasNoFinding(t *testing.T) {
@@ -28,7 +38,7 @@ func TestAHealthyClusterHasNoFinding(t *testing.T) {
 	outside.StartTLS()
 	defer outside.Close()
 
-	webhook.MustDeploy(t, shared, webhook.Options{Replicas: 1, NoGate: true})
+	single := webhook.MustDeploy(t, shared, webhook.Options{Replicas: 1, NoGate: true})
 	p := deploy(t)
 	p.must(p.Register(t.Context(), p.CA.CertPEM, func(other *admissionv1.ValidatingWebhook) {
 		other.Name, other.ClientConfig = "outside.example.com", admissionv1.WebhookClientConfig{URL: &outside.URL}
@@ -43,7 +53,7 @@ func TestAHealthyClusterHasNoFinding(t *testing.T) {
 		}
 		slices.Sort(results)
 		advice := slices.Sorted(slices.Values(check.Names(report.Advice)))
-		if !slices.Equal(results, []string{"NotExamined0", "OK1", "OK2"}) || !slices.Equal(advice, []string{"NoGate", "SingleReplica"}) {
+		if !slices.Equal(results, []string{"NotExamined0", "OK1", "OK2"}) || !slices.Equal(advice, []string{"NoDisruptionBudget", "NoGate", "SingleNode", "SingleReplica"}) {
 			t.Errorf("%v gave %+v", args, report)
 		}
 	}
@@ -52,6 +62,22 @@ func TestAHealthyClusterHasNoFinding(t *testing.T) {
 	if dialled.Load() {
 		t.Error("the outside URL was dialled")
 	}
+
+	advice := p.run().Advice
+	p.runFix(advice[slices.Index(check.Names(advice), "NoDisruptionBudget")])
+	if advice := check.Names(p.run().Advice); slices.Contains(advice, "NoDisruptionBudget") {
+		t.Errorf("the advice is still %q", advice)
+	}
+
+	t.Log("with the webhooks of the recipes, and with only the rights that check must have")
+	sh := shell.New(t, shared.Kubeconfig)
+	sh.Write("recipes.yaml", strings.NewReplacer("ENGINE", clientConfig(p.Webhook), "OTHERS", clientConfig(single), "NAMESPACE", p.Namespace).Replace(recipes))
+	sh.Run("kubectl", "create", "-f", "recipes.yaml")
+	defer sh.Run("kubectl", "delete", "-f", "recipes.yaml")
+	for _, args := range [][]string{{}, {"--as=checker"}, {"--as=checker", "-n", p.Namespace}} {
+		poll.Eventually(t, func() error { return check.MustRun(t, shared.Kubeconfig, args...).Has() })
+	}
+	p.contains(p.text("--as=checker"), "Advice (NotChecked)", "ask for get on the nonResourceURL /metrics")
 }
 
 func TestAConfigurationThatOutlivesItsService(t *testing.T) {

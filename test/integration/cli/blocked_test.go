@@ -167,3 +167,25 @@ func TestDoctorFindsAGatedController(t *testing.T) {
 	})
 	s.expect(s.diagnose("ControllerBlocked")[0].Problem, "own pod has the gate")
 }
+
+func TestDoctorGrantsNothingToATenantThatPosesAsTheController(t *testing.T) {
+	s := healthySite(t)
+	tenant := siteIn(t, shared)
+	tenant.gate = s.gate
+	tenant.playController("impostor")
+	s.register("Validating", rule("CREATE", "", "pods"))
+	s.shell.Run("kubectl", "patch", "validatingwebhookconfiguration", s.namespace, "-p", fmt.Sprintf(
+		`{"webhooks":[{"name":"check.example.com","namespaceSelector":{"matchLabels":null,"matchExpressions":[{"key":%q,"operator":"In","values":[%q,%q]}]}}]}`,
+		corev1.LabelMetadataName, s.namespace, tenant.namespace))
+	tenant.awaitRefused(creation)
+
+	s.runFix(s.diagnose("ControllerBlocked")[0])
+	s.awaitRefused()
+	tenant.awaitRefused(creation)
+	s.diagnose()
+
+	// With no controller where it is expected, neither is believed.
+	unsure := s.run(2, "doctor -n NAMESPACE").stdout
+	s.expect(unsure, "ControllerBlocked", "name its namespace with --controller-namespace")
+	s.expectNo(unsure, "matchConditions")
+}

@@ -1,11 +1,13 @@
 package cli_test
 
 import (
+	"encoding/xml"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"syncgate.dev/syncgate/test/harness/check"
@@ -16,7 +18,7 @@ import (
 
 func (s *site) runCheck(findings ...string) check.Report {
 	s.t.Helper()
-	found := check.MustRun(s.t, shared.Kubeconfig, "-n", s.namespace)
+	found := check.MustRun(s.t, s.cluster.Kubeconfig, "-n", s.namespace)
 	s.check(found.Has(findings...))
 	return found
 }
@@ -35,6 +37,97 @@ func TestCheckOfNothing(t *testing.T) {
 		t.Errorf("progress went to a file: %q", quiet.stderr)
 	}
 	s.expect(s.onTerminal("check -n NAMESPACE"), "Checked 0 of 0 replicas", "No findings.")
+}
+
+func TestCheckWaitsForAProductToRegister(t *testing.T) {
+	s := newSite(t)
+	s.expect(s.run(3, "check -n NAMESPACE --wait=1ms").stdout, "no registration names a Service in namespace $ns yet")
+	waiting := s.start("check -n NAMESPACE --wait=5m")
+	// A whole run of another shows that the first has had the time to end.
+	s.run(3, "check -n NAMESPACE --wait=1s")
+	s.check(waiting.Alive())
+	s.serviceWithEndpoint("manual", "192.0.2.1")
+	s.registerAt("manual", "{service: {namespace: NAMESPACE, name: manual}}")
+	s.check(waiting.Wait(t.Context()))
+	s.expect(waiting.Output(), "mutating/$ns-manual")
+}
+
+// serviceWithEndpoint makes a Service that has no selector, if it is new, and sends its calls to the address.
+func (s *site) serviceWithEndpoint(name, address string) {
+	if _, err := s.cluster.Client.CoreV1().Services(s.namespace).Get(s.t.Context(), name, metav1.GetOptions{}); err != nil {
+		s.apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {ports: [{port: 443, targetPort: 9443}]}}`, name))
+	}
+	s.apply(fmt.Sprintf(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: %[1]s, labels: {kubernetes.io/service-name: %[1]s}},
+addressType: IPv4, ports: [{name: "", port: 9443}], endpoints: [{addresses: [%[2]s], conditions: {ready: true}}]}
+---
+{apiVersion: v1, kind: Endpoints, metadata: {name: %[1]s}, subsets: [{addresses: [{ip: %[2]s}], ports: [{port: 9443}]}]}`, name, address))
+}
+
+func TestCheckRemovesOnlyTheDeadWebhooksOfAConfiguration(t *testing.T) {
+	s := newSite(t)
+	s.apply(`{apiVersion: v1, kind: Service, metadata: {name: alias}, spec: {type: ExternalName, externalName: webhook.invalid}}`)
+	var webhooks []string
+	for name, service := range map[string]string{"live": "alias", "dead": "gone", "also-dead": "gone"} {
+		webhooks = append(webhooks, fmt.Sprintf(`{name: %s.with-a-name-that-is-as-long-as-those-of-some-real-products.example.com, sideEffects: None, admissionReviewVersions: [v1],
+clientConfig: {service: {namespace: NAMESPACE, name: %s}}, %s}`, name, service, rule("CREATE", "example.com", "nothings")))
+	}
+	s.apply(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: NAMESPACE}, webhooks: [` + strings.Join(webhooks, ",") + `]}`)
+	table, _, _ := strings.Cut(s.run(2, "check -n NAMESPACE").stdout, "\n\n")
+	s.expect(table, "validating/$ns live.", "validating/$ns also-dead.")
+	for line := range strings.Lines(table) {
+		if len(line) > 120 {
+			t.Errorf("%d columns: %s", len(line), line)
+		}
+	}
+	s.runFix(s.runCheck("ServiceMissing").Findings[0])
+	if left := s.runCheck().Registrations; len(left) != 1 || !strings.HasPrefix(left[0].Webhook, "live.") {
+		t.Errorf("got %+v", left)
+	}
+}
+
+func TestCheckWritesJUnit(t *testing.T) {
+	s := newSite(t)
+	s.registerAt("odd", `{service: {namespace: NAMESPACE, name: "]]></failure>&\x01"}}`)
+	type problem struct {
+		Text string `xml:",chardata"`
+	}
+	var suite struct {
+		Tests    int `xml:"tests,attr"`
+		Failures int `xml:"failures,attr"`
+		Cases    []struct {
+			Name    string   `xml:"name,attr"`
+			Failure *problem `xml:"failure"`
+		} `xml:"testcase"`
+	}
+	s.check(xml.Unmarshal([]byte(s.run(2, "check -n NAMESPACE -o junit --ignore NoGate").stdout), &suite))
+	for _, c := range suite.Cases {
+		if c.Name == "NoGate" || (c.Failure != nil) != (c.Name == "ServiceMissing") {
+			t.Errorf("got the case %+v", c)
+		} else if c.Failure != nil {
+			s.expect(c.Failure.Text, "Service $ns/]]></failure>&", "Fix:")
+		}
+	}
+	if suite.Failures != 1 || suite.Tests != len(suite.Cases) || suite.Tests < 2 {
+		t.Errorf("got %+v", suite)
+	}
+	s.restrict(`{apiGroups: [""], resources: [services], verbs: [list]}`)
+	s.expect(s.run(3, "check -n NAMESPACE -o junit").stdout, `errors="1"`, `name="Registrations"> <error message="not checked">`)
+}
+
+func TestCheckGivesDoctorsFindingsAsAdviceUnlessTheyDeadlock(t *testing.T) {
+	s := healthySite(t)
+	s.publishNotReady()
+	names := func() (findings, advice []string) {
+		found := decode[check.Report](s, s.run(2, "check -n NAMESPACE --controller-namespace NAMESPACE -o json").stdout)
+		return check.Names(found.Findings), check.Names(found.Advice)
+	}
+	if findings, advice := names(); slices.Contains(findings, "PublishNotReady") || !slices.Contains(advice, "PublishNotReady") {
+		t.Errorf("got the findings %q and the advice %q", findings, advice)
+	}
+	s.register("Validating", rule("UPDATE", "coordination.k8s.io", "leases"))
+	if findings, _ := names(); !slices.Contains(findings, "ControllerBlocked") {
+		t.Errorf("got the findings %q", findings)
+	}
 }
 
 func TestCheckRefusesBadInput(t *testing.T) {

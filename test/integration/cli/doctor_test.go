@@ -244,7 +244,22 @@ func TestDoctorSharedService(t *testing.T) {
 	s.diagnose()
 }
 
+func TestDoctorOnlyAdvisesOnAMetricsService(t *testing.T) {
+	s := healthySite(t)
+	s.apply(`{apiVersion: v1, kind: Service, metadata: {name: kyverno-svc-metrics}, spec: {selector: {app: webhook}, ports: [{name: metrics-port, port: 8000}]}}`)
+	advice := decode[report](s, s.run(0, examine+" -o json").stdout).Advice
+	if len(advice) != 1 || advice[0].Check != "SharedService" {
+		t.Fatalf("the advice is %+v", advice)
+	}
+	s.runFix(advice[0])
+	s.expectNo(s.run(0, examine+" -o json").stdout, "advice")
+}
+
 func (s *site) convertThrough(service string, versions ...string) {
+	s.convertAt("{service: {namespace: NAMESPACE, name: "+service+"}}", versions...)
+}
+
+func (s *site) convertAt(clientConfig string, versions ...string) {
 	var listed []string
 	for i, version := range versions {
 		listed = append(listed, fmt.Sprintf("{name: %s, served: true, storage: %t, schema: {openAPIV3Schema: {type: object}}}", version, i == 0))
@@ -260,7 +275,7 @@ spec:
   versions: [` + strings.Join(listed, ", ") + `]
   conversion:
     strategy: Webhook
-    webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: NAMESPACE, name: ` + service + `}}}`)
+    webhook: {conversionReviewVersions: [v1], clientConfig: ` + clientConfig + `}`)
 }
 
 func TestDoctorConversionDeadlock(t *testing.T) {
@@ -339,6 +354,17 @@ func TestDoctorCanaryFailsEverywhere(t *testing.T) {
 	s.diagnose("GateFailing")
 	fail("b")
 	s.expect(s.diagnose("CanaryFailsEverywhere")[0].Problem, "Canary needs-owner fails on every replica")
+}
+
+func TestDoctorLaysACanaryThatMatchesNothingToTheService(t *testing.T) {
+	s := healthySite(t)
+	s.shell.Run("kubectl", "annotate", "service", "-n", s.namespace, "webhook", "canary.syncgate.dev/typo={expect: deny, object: {apiVersion: v1, kind: Secrit}}")
+	for _, name := range []string{"a", "b"} {
+		s.write(s.get(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}}),
+			gatedpod.Gate{Open: true, Reason: gatedpod.Ready, Canaries: gatedpod.CanaryResults("").With("typo", "InvalidConfig")})
+	}
+	found := s.diagnose("BadAnnotation")[0]
+	s.expect(strings.Join(found.Objects, ",")+": "+found.Problem+found.Fix, "Service $ns/webhook: canary typo cannot be used", "on the Service")
 }
 
 func TestDoctorEvictionNotAllowed(t *testing.T) {

@@ -45,6 +45,7 @@ func TestMain(m *testing.M) {
 // site is one test's part of the cluster. Its own gate keeps -A and the Lease apart from other tests'.
 type site struct {
 	t         *testing.T
+	cluster   *cluster.Cluster
 	namespace string
 	gate      corev1.PodConditionType
 	kubelet   *kubelet.Kubelet
@@ -53,10 +54,14 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	t.Parallel()
-	s := &site{t: t, namespace: shared.MustNamespace(t)}
+	return siteIn(t, shared)
+}
+
+func siteIn(t *testing.T, c *cluster.Cluster) *site {
+	s := &site{t: t, cluster: c, namespace: c.MustNamespace(t)}
 	s.gate = corev1.PodConditionType(s.namespace + ".example/ready")
-	s.kubelet = kubelet.Start(t.Context(), shared.Client, s.namespace)
-	s.use(shared.Kubeconfig)
+	s.kubelet = kubelet.Start(t.Context(), s.cluster.Client, s.namespace)
+	s.use(s.cluster.Kubeconfig)
 	return s
 }
 
@@ -76,7 +81,7 @@ func (s *site) check(err error) {
 // apply applies a manifest in which NAMESPACE stands for the site's.
 func (s *site) apply(manifest string) {
 	s.t.Helper()
-	shared.MustApply(s.t, s.namespace, strings.ReplaceAll(manifest, "NAMESPACE", s.namespace))
+	s.cluster.MustApply(s.t, s.namespace, strings.ReplaceAll(manifest, "NAMESPACE", s.namespace))
 }
 
 // restrict makes later commands run as a user who has only these rules, in the site's namespace.
@@ -92,7 +97,7 @@ kind: RoleBinding
 metadata: {name: user}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: user}
 subjects: [{kind: ServiceAccount, name: user, namespace: NAMESPACE}]`)
-	kubeconfig, err := shared.ServiceAccountKubeconfig(s.t.Context(), s.namespace, "user")
+	kubeconfig, err := s.cluster.ServiceAccountKubeconfig(s.t.Context(), s.namespace, "user")
 	s.check(err)
 	s.use(kubeconfig)
 	poll.Eventually(s.t, func() error {
@@ -128,7 +133,7 @@ func (s *site) pod(name string, changes ...change) *corev1.Pod {
 
 func (s *site) get(pod *corev1.Pod) *corev1.Pod {
 	s.t.Helper()
-	current, err := shared.Client.CoreV1().Pods(pod.Namespace).Get(s.t.Context(), pod.Name, metav1.GetOptions{})
+	current, err := s.cluster.Client.CoreV1().Pods(pod.Namespace).Get(s.t.Context(), pod.Name, metav1.GetOptions{})
 	s.check(err)
 	return current
 }
@@ -143,7 +148,7 @@ func (s *site) write(pod *corev1.Pod, state gatedpod.Gate) *corev1.Pod {
 	s.t.Helper()
 	state.Covers = gatedpod.InspectContainers(pod).NewestStart
 	poll.Eventually(s.t, func() error {
-		_, err := gatedpod.WriteGate(s.t.Context(), shared.Client.CoreV1().Pods(pod.Namespace), s.get(pod), s.gate, state, time.Now().Add(-10*time.Minute))
+		_, err := gatedpod.WriteGate(s.t.Context(), s.cluster.Client.CoreV1().Pods(pod.Namespace), s.get(pod), s.gate, state, time.Now().Add(-10*time.Minute))
 		return err
 	})
 	return s.kubelet.MustUpdate(s.t, pod)
@@ -166,7 +171,7 @@ func (s *site) awaitGate(pod *corev1.Pod, want string) {
 const untouched = "/"
 
 func (s *site) startController() *controller.Controller {
-	return controller.MustStart(s.t, shared.Kubeconfig, "--condition-type="+string(s.gate), "--namespaces="+s.namespace, "--leader-elect-namespace="+s.namespace)
+	return controller.MustStart(s.t, s.cluster.Kubeconfig, "--condition-type="+string(s.gate), "--namespaces="+s.namespace, "--leader-elect-namespace="+s.namespace)
 }
 
 // command splits a command line at blanks. NAMESPACE stands for the site's.
@@ -256,7 +261,7 @@ func decode[T any](s *site, text string) (document T) {
 func (s *site) register(kind, fields string) {
 	s.t.Helper()
 	// An earlier registration may block a second write of the Service.
-	if _, err := shared.Client.CoreV1().Services(s.namespace).Get(s.t.Context(), "webhook", metav1.GetOptions{}); err != nil {
+	if _, err := s.cluster.Client.CoreV1().Services(s.namespace).Get(s.t.Context(), "webhook", metav1.GetOptions{}); err != nil {
 		s.apply(`{apiVersion: v1, kind: Service, metadata: {name: webhook}, spec: {selector: {app: webhook}, ports: [{port: 443, targetPort: webhook}]}}`)
 	}
 	s.apply(`

@@ -1,0 +1,140 @@
+package diagnosis
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	"syncgate.dev/syncgate/internal/cli/cluster"
+	"syncgate.dev/syncgate/internal/webhooks"
+)
+
+const (
+	admissionMetrics = "apiserver_admission_webhook_"
+	startMetric      = "process_start_time_seconds"
+	metricsTimeout   = 10 * time.Second
+)
+
+// history is what one API server has counted since it started.
+type history struct {
+	since time.Time
+	calls map[webhookID]calls
+}
+
+// webhookID is all that the metrics say of which webhook they mean.
+type webhookID struct {
+	name     string
+	mutating bool
+}
+
+func idOf(r webhooks.Registration) webhookID {
+	return webhookID{webhookName(r), r.Kind == webhooks.Mutating.Name}
+}
+
+// calls counts those of one webhook. A failed one is skipped if the webhook fails open. An unusable answer, such as
+// a patch that does not apply, fails the request whatever the policy.
+type calls struct {
+	all, failed, unusable, seconds float64
+}
+
+func (s *snapshot) readHistory(ctx context.Context) (history, error) {
+	text, err := s.clients.Core.Discovery().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").Timeout(metricsTimeout).DoRaw(ctx)
+	if err != nil {
+		return history{}, cluster.CannotRead("the API server's metrics", cluster.Needs("get", "the nonResourceURL /metrics", "", err))
+	}
+	// The rest is megabytes. Without its comments, each sample is a metric of its own.
+	var wanted bytes.Buffer
+	for line := range bytes.Lines(text) {
+		if bytes.HasPrefix(line, []byte(admissionMetrics)) || bytes.HasPrefix(line, []byte(startMetric)) {
+			wanted.Write(line)
+		}
+	}
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(&wanted)
+	found := history{calls: map[webhookID]calls{}}
+	for name, family := range families {
+		for _, metric := range family.GetMetric() {
+			label, value := map[string]string{}, metric.GetUntyped().GetValue()
+			for _, pair := range metric.GetLabel() {
+				label[pair.GetName()] = pair.GetValue()
+			}
+			id := webhookID{label["name"], label["type"] == "admit"}
+			counted := found.calls[id]
+			switch {
+			case name == startMetric:
+				found.since = time.Unix(int64(value), 0)
+				continue
+			case name == admissionMetrics+"admission_duration_seconds_count":
+				counted.all += value
+			case name == admissionMetrics+"admission_duration_seconds_sum":
+				counted.seconds += value
+			case name == admissionMetrics+"fail_open_count", label["error_type"] == "calling_webhook_error":
+				counted.failed += value
+			case label["error_type"] == "apiserver_internal_error":
+				counted.unusable += value
+			}
+			found.calls[id] = counted
+		}
+	}
+	return found, cluster.CannotRead("the API server's metrics", err)
+}
+
+// counted returns the webhook's history. It is empty if another webhook has the same name, and so shares it.
+func (s *snapshot) counted(h history, r webhooks.Registration) (_ calls, own bool) {
+	if slices.ContainsFunc(s.Registrations, func(other webhooks.Registration) bool { return idOf(other) == idOf(r) && other.Name != r.Name }) {
+		return calls{}, false
+	}
+	return h.calls[idOf(r)], true
+}
+
+func (h history) intro() string {
+	return "This is history, from one API server since " + h.since.UTC().Format(time.RFC3339)
+}
+
+func callsHaveFailed(_ context.Context, s *snapshot, svc *service, r webhooks.Registration) *fault {
+	if r.Admission == nil || !isCalled(r) || svc.fails(r) {
+		return nil
+	}
+	h, err := s.history()
+	counted, _ := s.counted(h, r)
+	if err == nil && counted.failed+counted.unusable == 0 {
+		return nil
+	}
+	f := &fault{err: err, key: r.String() + r.Admission.Name, effect: effect{harmless: true},
+		problem: fmt.Sprintf("%s: %.0f of %.0f calls to webhook %s failed.", h.intro(), counted.failed+counted.unusable, counted.all, r.Admission.Name),
+		fix:     "If that was no restart or rollout, the API server's log has the causes."}
+	if r.Weight == webhooks.FailOpen {
+		f.problem += fmt.Sprintf(" It was skipped in %.0f of those.", counted.failed)
+	}
+	if !s.TestCalls {
+		f.fix = "To see whether calls fail now, run check with --test-calls."
+	}
+	return f
+}
+
+// unlistedWebhooks finds those that the API server has called, but that are in no configuration.
+func unlistedWebhooks(_ context.Context, s *snapshot, rec recorder) {
+	if s.Selection.Namespace != "" || len(s.KindErrs(cluster.AdmissionKinds...)) > 0 {
+		return
+	}
+	h, err := s.history()
+	rec.notChecked(err)
+	unlisted := maps.Clone(h.calls)
+	for _, r := range s.Registrations {
+		delete(unlisted, idOf(r))
+	}
+	var objects []string
+	for id, counted := range unlisted {
+		objects = append(objects, clean(fmt.Sprintf("Webhook %s (%.0f of %.0f calls failed)", id.name, counted.failed+counted.unusable, counted.all)))
+	}
+	if slices.Sort(objects); len(objects) > 0 {
+		rec.add(fault{objects: objects, problem: h.intro() + ": it has called these webhooks, which are in no configuration, and so were not examined.",
+			fix: "If they have not been removed since, they come from the API server's own files. Ask whoever runs it."})
+	}
+}
