@@ -84,6 +84,7 @@ func (c caller) failed(what string, to webhooks.Registration, err error) Result 
 		return c.unreachable(err)
 	case wellFormed || errors.Is(err, webhookprobe.ErrBadReply):
 		result.Message, result.HandedOff, result.MaybeOurFault = err.Error(), errors.Is(err, webhookprobe.ErrHandedOff), answer.MaybeOurFault(err)
+		result.Refuses = wellFormed || errors.Is(err, webhookprobe.ErrPatchDoesNotApply)
 	case result.TimedOut:
 		call, _ := to.Call()
 		result.Message = fmt.Sprintf("no reply came within its timeout of %s", call.Timeout)

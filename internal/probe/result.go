@@ -41,6 +41,8 @@ type Result struct {
 	HandedOff bool
 	// WronglyAllowed means that a canary expects a denial, and every webhook allowed it.
 	WronglyAllowed bool
+	// Refuses means that the reply is an error which fails the request even if the webhook fails open.
+	Refuses bool
 	// MaybeOurFault means that the object of a sample or test call may have caused the failure.
 	MaybeOurFault bool
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,11 +41,11 @@ func NewCommand(global *flags.Global) *cobra.Command {
 		Use:   "check",
 		Short: "Find which webhooks are broken, on which pods, and what to do",
 		Long: `Examine every admission webhook, conversion webhook and APIService, replica by replica. It needs no
-controller and no gate. It only reads and shakes hands, unless you ask for test calls.
+controller and no gate. It only reads and shakes hands, unless you ask for calls.
 
 The exit code is 0 if nothing was found, 2 if there are findings, and 3 if there are none but
 something could not be checked. Advice leaves it alone.`,
-		Example:           global.Examples("check", "check -n policy --wait=2m", "check -n policy --canary needs-owner.yaml"),
+		Example:           global.Examples("check", "check -n policy --wait=2m", "check --compare", "check -n policy --canary needs-owner.yaml"),
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              c.run,
@@ -53,7 +54,8 @@ something could not be checked. Advice leaves it alone.`,
 	set.StringVarP(&c.namespace, "namespace", "n", "", "only the registrations whose Service is in this namespace (default all)")
 	all := set.BoolP("all-namespaces", "A", false, "all registrations, which is the default")
 	set.BoolVar(&c.options.Direct, "direct", false, "dial the pods' IPs instead of using port-forward")
-	set.BoolVar(&c.options.TestCalls, "test-calls", false, "also send dry-run test calls, and each Service's canaries")
+	set.BoolVar(&c.options.TestCalls, "test-calls", false, "also send dry runs, to each replica and through the API server, and each Service's canaries")
+	set.BoolVar(&c.options.Compare, "compare", false, "also send samples to every replica, and compare the answers")
 	set.StringVar(&c.canaryFile, "canary", "", "also send the canary in this `file`, to the one Service that it matches")
 	set.DurationVar(&c.wait, "wait", 0, "repeat until there is no finding, for at most this long")
 	global.AddControllerNamespace(cmd, &c.options.ControllerNamespace)
@@ -108,6 +110,9 @@ func (c *command) run(cmd *cobra.Command, _ []string) (err error) {
 	}
 	if c.format == "" || c.format == printer.Wide {
 		printTable(out, res.Registrations)
+		if len(res.Answers) > 0 {
+			out.Printf("Answers:%s\n\n", printer.Indent(strings.Join(res.Answers, "\n")))
+		}
 	}
 	res.Advice = printer.NewList(res.Advice).Items
 	return res.Write(out, cmd.Name(), res, examined)
@@ -126,9 +131,5 @@ func readCanary(name string, stdin io.Reader) (string, error) {
 		defer file.Close()
 		stdin = file
 	}
-	text, err := io.ReadAll(io.LimitReader(stdin, webhooks.MaxCanaryBytes+1))
-	if err == nil {
-		_, err = webhooks.ParseCanary(diagnosis.CanaryName, string(text))
-	}
-	return string(text), err
+	return webhooks.ReadCanary(stdin)
 }

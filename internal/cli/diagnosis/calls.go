@@ -11,7 +11,6 @@ import (
 	"syncgate.dev/syncgate/internal/cli/cluster"
 	"syncgate.dev/syncgate/internal/cli/report"
 	"syncgate.dev/syncgate/internal/plaintext"
-	"syncgate.dev/syncgate/internal/probe"
 	"syncgate.dev/syncgate/internal/webhooks"
 )
 
@@ -76,19 +75,4 @@ func splitByPath(endpoints []webhooks.Endpoint) {
 		}
 		endpoints[i].Trusts = split
 	}
-}
-
-// calledFor narrows a canary's registrations to those that it is sent to, where that is known.
-func (s *snapshot) calledFor(ctx context.Context, match webhooks.Match, check probe.Check) []webhooks.Registration {
-	for _, canary := range match.Services[0].Settings.Canaries {
-		if canary.Name != check.Canary || canary.Invalid != "" {
-			continue
-		}
-		review, err := s.resolver.Review(ctx, canary)
-		called := slices.DeleteFunc(slices.Clone(check.Registrations), func(r webhooks.Registration) bool { return err != nil || !canary.IsFor(r, review) })
-		if len(called) > 0 {
-			return called
-		}
-	}
-	return check.Registrations
 }

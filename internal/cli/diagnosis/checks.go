@@ -44,6 +44,7 @@ var checks = []check{
 	{"TargetPortMissing", required, eachReplica(targetPortMissing)},
 	{replicasCheck, required, replicasFail},
 	{"UnreachableFromAPIServer", required, eachReplica(unreachableFromAPIServer)},
+	{"ReplicasDisagree", required, replicasDisagree},
 	{"APIServiceUnavailable", required, eachRegistration(apiServiceUnavailable)},
 	{"ConversionFails", optional, conversionFails},
 	{"CallsFail", optional, callsFail},
@@ -69,6 +70,7 @@ var checks = []check{
 
 	{routeNotTriedCheck, advisory, eachRegistration(routeNotTried)},
 	{"RuleMatchesNothing", advisory, eachRegistration(ruleMatchesNothing)},
+	{"PatchRemovesFields", advisory, eachReplica(patchRemovesFields)},
 	{"SlowAnswers", advisory, eachRegistration(slowAnswers)},
 	{"TimeoutsAddUp", advisory, eachRegistration(timeoutsAddUp)},
 	{"CallsHaveFailed", advisory, eachRegistration(callsHaveFailed)},

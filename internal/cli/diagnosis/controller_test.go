@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"syncgate.dev/syncgate/internal/cli/cluster"
 )
 
 // This cannot be shown quickly on an API server, which sets a pod's age itself.
@@ -14,8 +16,9 @@ func TestAPodThatALeaderIgnoresIsOutOfScope(t *testing.T) {
 		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "policy", Name: name, UID: "same", CreationTimestamp: metav1.NewTime(time.Now().Add(-age))}}
 	}
 	s := &snapshot{
-		gated:   []*corev1.Pod{aged("old", time.Hour), aged("new", -time.Hour)},
-		install: func() *installation { return &installation{leases: []lease{{holder: "laptop_1", live: true}}} },
+		Webhooks: &cluster.Webhooks{},
+		gated:    []*corev1.Pod{aged("old", time.Hour), aged("new", -time.Hour)},
+		install:  func() *installation { return &installation{leases: []lease{{holder: "laptop_1", live: true}}} },
 	}
 	outOfScope(t.Context(), s, recorder{check{name: "OutOfScope"}, s})
 	found := s.result([]string{"OutOfScope"})

@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/ptr"
@@ -87,9 +86,9 @@ func callsFail(ctx context.Context, s *snapshot, rec recorder) {
 		case says("admission webhook %q denied"), own && is.all > was.all, !own && r.Weight == webhooks.FailClosed && run.matched && run.err == nil:
 			return nil
 		case run.err != nil:
-			return notTried(r, errors.New("the API server refused the made-up object before it reached the webhook"))
+			return notTried(r, errors.New("the made-up object was refused, maybe before it reached the webhook"))
 		case own || !run.matched:
-			return notTried(r, errors.New("its matchConditions may have left the dry run out"))
+			return notTried(r, errors.New("no object was found that its selectors and matchConditions are known to match"))
 		case historyErr != nil:
 			return notTried(r, fmt.Errorf("only the metrics show a skipped call, and %w", historyErr))
 		default:
@@ -110,20 +109,6 @@ func (s *snapshot) submit(ctx context.Context, client dynamic.Interface, r webho
 	if _, takesDryRuns := r.Call(); !takesDryRuns || err != nil || request.Operation != admissionv1.Create || request.Subresource != "" || object.UnmarshalJSON(review.Admission.Object.Raw) != nil {
 		return dryRun{unsent: errors.New("its rules match the creation of no served resource, or it takes no dry runs")}
 	}
-	selectors := []*metav1.LabelSelector{webhook.ObjectSelector}
-	if request.Group == "" && request.Resource == "namespaces" {
-		selectors = append(selectors, webhook.NamespaceSelector)
-	} else if !request.ClusterScoped {
-		if request.Namespace, err = s.namespaceFor(ctx, r); err != nil {
-			return dryRun{unsent: err}
-		}
-		object.SetNamespace(request.Namespace.Name)
-	}
-	wanted, _ := satisfying(selectors...)
-	object.SetLabels(labels.Merge(object.GetLabels(), wanted))
-	if request.Labels = object.GetLabels(); request.ClusterScoped && request.Namespace.Name != "" {
-		request.Namespace.Labels = request.Labels
-	}
 	// Who the API server takes the user for is not known here.
 	request.User = ""
 
@@ -135,25 +120,6 @@ func (s *snapshot) submit(ctx context.Context, client dynamic.Interface, r webho
 		run.unsent = cluster.Needs("create", request.Resource, object.GetNamespace(), err)
 	}
 	return run
-}
-
-// namespaceFor returns one that the webhook's selector matches. It lists them only if it must, since that takes a further right.
-func (s *snapshot) namespaceFor(ctx context.Context, r webhooks.Registration) (webhooks.Namespace, error) {
-	for _, name := range []string{metav1.NamespaceDefault, r.Service.Namespace} {
-		if namespace := s.namespace(ctx, name); namespace.Labels != nil && namespace.Matches(r.Admission.NamespaceSelector) == webhooks.Yes {
-			return namespace, nil
-		}
-	}
-	list, err := s.clients.Core.CoreV1().Namespaces().List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Active"})
-	if err != nil {
-		return webhooks.Namespace{}, cluster.Needs("list", "namespaces", "", err)
-	}
-	for _, item := range list.Items {
-		if namespace := (webhooks.Namespace{Name: item.Name, Labels: item.Labels}); namespace.Matches(r.Admission.NamespaceSelector) == webhooks.Yes {
-			return namespace, nil
-		}
-	}
-	return webhooks.Namespace{}, errors.New("its namespaceSelector matches no namespace")
 }
 
 func (svc *service) isHeadless() bool {

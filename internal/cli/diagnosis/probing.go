@@ -103,10 +103,10 @@ func (s *snapshot) probe(ctx context.Context, proxy *http.Client, r *replica) {
 	if own := gatedpod.ParseConfig(pod); own.Invalid == "" {
 		config.Status = own.Status
 	}
-	r.attempts = s.attemptAll(ctx, pod, probe.Plan(probe.Target{Pod: pod, Config: config, Containers: containers, Match: r.match, TestCalls: s.TestCalls}))
+	r.attempts = s.attemptAll(ctx, pod, probe.Plan(probe.Target{Pod: pod, Config: config, Containers: containers, Match: r.match, TestCalls: s.TestCalls, Compare: s.Compare}))
 	for i, a := range r.attempts {
-		if a.Canary != "" {
-			r.attempts[i].Registrations = s.calledFor(ctx, r.match, a.Check)
+		if a.Blamed != nil {
+			r.attempts[i].Registrations = a.Blamed
 		} else if a.Registrations == nil {
 			r.attempts[i].Registrations = r.match.Services[0].Registrations
 		}

@@ -32,6 +32,11 @@ func (svc *service) alike(a attempt) (passing, failing []*replica) {
 	return passing, failing
 }
 
+func (svc *service) mostPass(a attempt) bool {
+	passing, failing := svc.alike(a)
+	return len(passing) > len(failing)
+}
+
 // passesElsewhere reports whether a pod of the same template passes, so that a replacement should too.
 func (svc *service) passesElsewhere(r *replica, a attempt) bool {
 	passing, _ := svc.alike(a)

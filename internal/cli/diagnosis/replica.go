@@ -69,6 +69,11 @@ func (s *snapshot) replicaFaults(svc *service, r *replica) (faults []fault) {
 		case a.Reason.Info().Certificate:
 			f.fix, f.command = s.mendCertificate(svc, r, a)
 			f.key += f.fix
+		case a.MaybeOurFault && !svc.mostPass(a):
+			f.advice, f.harmless = true, true
+			f.fix = "The made-up object may be the cause. To know, send one that the webhook really gets, with --canary."
+		case a.Refuses:
+			f.outcome = "fail"
 		case a.Kind == probe.Status:
 			f.outcome = "may get wrong answers"
 		case a.Reason == gatedpod.CanaryFailed || a.Reason == gatedpod.InvalidConfig:

@@ -2,6 +2,8 @@ package diagnosis
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,6 +26,8 @@ type Result struct {
 	Registrations []Registration `json:"registrations"`
 	*report.Report
 
+	// Answers has those to the canary from a file, for people.
+	Answers []string `json:"-"`
 	// These count what was examined.
 	Examined, Replicas, GatedPods int `json:"-"`
 }
@@ -82,6 +86,9 @@ func (s *snapshot) result(names []string) *Result {
 		} else {
 			res.Findings = append(res.Findings, s.finding(faults))
 		}
+	}
+	if s.Canary != "" {
+		res.Answers = s.canaryAnswers()
 	}
 	webhooksIn := map[string]int{}
 	for _, r := range s.Registrations {
@@ -161,6 +168,9 @@ func (svc *service) verdict(r webhooks.Registration, of *replica) Verdict {
 	for _, a := range of.attempts {
 		if includes(a.Registrations, r) {
 			passed = appendNew(passed, a.Message)
+			for _, question := range slices.Sorted(maps.Keys(a.Answers)) {
+				passed = append(passed, fmt.Sprintf("%s: %s", question, a.Answers[question]))
+			}
 		}
 	}
 	return cmp.Or(finding, gap, advice, Verdict{OK, clean(strings.Join(passed, "; ")), printer.Green})

@@ -16,10 +16,16 @@ func slowAnswers(_ context.Context, s *snapshot, svc *service, r webhooks.Regist
 	h, err := s.history()
 	counted, _ := s.counted(h, r)
 	took, how := time.Duration(counted.seconds/max(1, counted.all)*float64(time.Second)), h.intro()+": on average, a call"
-	if took <= timeout(r)/2 {
-		if err != nil {
-			return &fault{err: err}
+	for _, replica := range svc.replicas {
+		for _, a := range replica.attempts {
+			if slowest := a.Slowest; slowest.Took > max(took, timeout(r)/2) && includes([]webhooks.Registration{*slowest.Registration}, r) {
+				took, how = slowest.Took, "Just now, on pod "+replica.pod.Name+", a call"
+			}
 		}
+	}
+	if took <= timeout(r)/2 && err != nil {
+		return &fault{err: err}
+	} else if took <= timeout(r)/2 {
 		return nil
 	}
 	return &fault{key: r.String() + r.Admission.Name, effect: effect{when: " if an answer is a little slower"},

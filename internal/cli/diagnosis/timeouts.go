@@ -9,6 +9,8 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"syncgate.dev/syncgate/internal/webhooks"
 )
@@ -19,7 +21,7 @@ const requestDeadline = 34 * time.Second
 // timeoutsAddUp finds the fail-open webhooks that fail requests when they all hang.
 func timeoutsAddUp(_ context.Context, s *snapshot, _ *service, r webhooks.Registration) *fault {
 	series, total := inSeries(r, s.Registrations)
-	if r.Weight != webhooks.FailOpen || total < requestDeadline {
+	if total < requestDeadline {
 		return nil
 	}
 	f := &fault{general: true, fix: "Shorten them, in the products' own settings too:"}
@@ -75,16 +77,37 @@ func webhookNames(registrations []webhooks.Registration) string {
 
 // overlap reports whether the rules and selectors of both webhooks can match one request.
 func overlap(a, b *admissionv1.ValidatingWebhook) bool {
-	if !slices.ContainsFunc(a.Rules, func(x admissionv1.RuleWithOperations) bool {
+	return slices.ContainsFunc(a.Rules, func(x admissionv1.RuleWithOperations) bool {
 		return slices.ContainsFunc(b.Rules, func(y admissionv1.RuleWithOperations) bool {
 			return meet(x.Operations, y.Operations) && meet(x.APIGroups, y.APIGroups) && meet(x.Resources, y.Resources)
 		})
-	}) {
-		return false
+	}) && compatible(a.NamespaceSelector, b.NamespaceSelector) && compatible(a.ObjectSelector, b.ObjectSelector)
+}
+
+// compatible reports whether some labels match all the selectors.
+func compatible(selectors ...*metav1.LabelSelector) bool {
+	byKey := map[string]labels.Requirements{}
+	for _, selector := range selectors {
+		if parsed, err := metav1.LabelSelectorAsSelector(selector); err == nil {
+			requirements, _ := parsed.Requirements()
+			for _, requirement := range requirements {
+				byKey[requirement.Key()] = append(byKey[requirement.Key()], requirement)
+			}
+		}
 	}
-	_, namespaces := satisfying(a.NamespaceSelector, b.NamespaceSelector)
-	_, objects := satisfying(a.ObjectSelector, b.ObjectSelector)
-	return namespaces && objects
+	for key, requirements := range byKey {
+		// The label is absent, has a value that no selector names, or has one that some selector does.
+		candidates := []labels.Set{nil, {key: "?"}}
+		for _, requirement := range requirements {
+			for _, value := range requirement.ValuesUnsorted() {
+				candidates = append(candidates, labels.Set{key: value})
+			}
+		}
+		if !slices.ContainsFunc(candidates, func(set labels.Set) bool { return labels.NewSelector().Add(requirements...).Matches(set) }) {
+			return false
+		}
+	}
+	return true
 }
 
 // meet reports whether two lists of patterns match a common value. A pattern may have a subresource.

@@ -12,10 +12,21 @@ import (
 
 	"syncgate.dev/syncgate/test/harness/check"
 	"syncgate.dev/syncgate/test/harness/pki"
+	"syncgate.dev/syncgate/test/harness/webhook"
 )
 
 // listening is the readinessProbe of a server that has no other port.
 var listening = &corev1.Probe{PeriodSeconds: 1, TimeoutSeconds: 5, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(webhookPort)}}}
+
+// deployOdd is one replica of the odd server.
+func deployOdd(t *testing.T, mode string) *product {
+	w, err := webhook.Create(t.Context(), shared, webhook.Options{Program: oddServer, Replicas: 1, NoGate: true, Probe: listening, Flags: []string{mode}})
+	p := &product{t: t, Webhook: w}
+	p.must(err)
+	w.DeleteAfter(t)
+	p.must(w.WaitRolledOut(t.Context()))
+	return p
+}
 
 func (p *product) addPodServing(name string, certificate pki.Certificate) {
 	p.t.Helper()
@@ -43,6 +54,15 @@ func TestCertificatesAreJudgedReplicaByReplica(t *testing.T) {
 	p.expect("CertificateUntrusted")
 	p.contains(p.text(), "for-a-week OK", "of-an-old-ca CertificateUntrusted", "Advice (CertificateExpiring): Pod $ns/near-its-end",
 		"Effect: fail-closed: requests to create/update configmaps fail when they reach such a pod.", "Fix: Add the issuing CA")
+
+	// Where a pod of the same owner passes, the fault is in this pod alone.
+	owner, err := shared.Client.CoreV1().Secrets(p.Namespace).Get(t.Context(), "for-a-week", metav1.GetOptions{})
+	p.must(err)
+	for _, name := range []string{"for-a-week", "of-an-old-ca"} {
+		p.kubectl("patch", "pod", name, "-p", "metadata: {ownerReferences: [{apiVersion: v1, kind: Secret, name: for-a-week, controller: true, uid: '"+string(owner.UID)+"'}]}")
+	}
+	p.runFix(p.expect("CertificateUntrusted")[0])
+	p.expect()
 }
 
 // A port-forward must hide none of these causes, and the API server's own errors must not pass for a firewall.

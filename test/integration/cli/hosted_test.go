@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -189,6 +190,7 @@ func TestCheckOnAHostedControlPlane(t *testing.T) {
 	for name, test := range map[string]func(*hosted, *site){
 		"a provider's URL":            aProvidersURL,
 		"an address is not allowed":   anAddressIsNotAllowed,
+		"a URL does not resolve":      aURLThatOnlyTheClusterKnows,
 		"timeouts add up":             timeoutsAddUp,
 		"slow answers":                slowAnswers,
 		"a group with a version":      aGroupWithAVersion,
@@ -216,6 +218,32 @@ func aProvidersURL(h *hosted, s *site) {
 	s.mutate("{caBundle: "+h.bundle()+", url: 'https://gone.NAMESPACE.svc/'}", secrets)
 	s.awaitRefusal("failed calling webhook")
 	s.check(s.report("--test-calls").Has("CallsFail"))
+}
+
+func aURLThatOnlyTheClusterKnows(h *hosted, s *site) {
+	host := "webhook." + s.namespace + ".svc"
+	h.podAt(s, h.serving(host, denying))
+	s.mutate("{caBundle: "+h.bundle()+", url: 'https://"+host+"/mutate'}", "failurePolicy: Ignore, "+secrets)
+	var found finding
+	poll.Eventually(s.t, func() error {
+		all := s.report("--test-calls").Findings
+		if len(all) == 0 {
+			return errors.New("no finding")
+		}
+		found = s.only(all, "CallsFail")
+		return nil
+	})
+	s.check(s.createSecret())
+	s.expect(found.Effect, "go through unchecked")
+	s.only(s.report().Advice, "RouteNotTried")
+
+	s.runFix(found)
+	s.awaitRefusal("by policy")
+	after := s.report("--test-calls")
+	if len(after.Findings) > 0 {
+		s.t.Errorf("history has made the findings %+v", after.Findings)
+	}
+	s.expect(s.only(after.Advice, "CallsHaveFailed").Problem, "This is history", "It was skipped")
 }
 
 func anAddressIsNotAllowed(h *hosted, s *site) {
