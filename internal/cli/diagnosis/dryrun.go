@@ -77,8 +77,11 @@ func callsFail(ctx context.Context, s *snapshot, rec recorder) {
 		case says("failed calling webhook %q"):
 			f.problem = fmt.Sprintf("A dry run through the API server fails: %v", run.err)
 		case own && is.unusable > was.unusable:
-			f.problem = fmt.Sprintf("The API server cannot use an answer of webhook %s, as when its patch does not apply: %v", r.Admission.Name, run.err)
-			f.outcome, f.fix, f.command = "fail", "Correct the webhook, or narrow its rules to the objects that it can patch.", ""
+			f.problem = fmt.Sprintf("The API server could not use an answer of webhook %s, as when its patch does not apply.", r.Admission.Name)
+			f.effect, f.fix, f.command = effect{outcome: "fail", when: " if they get such an answer"}, "Correct the webhook, or narrow its rules to the objects that it can patch.", ""
+			if f.advice = run.err != nil; f.advice {
+				f.problem += fmt.Sprintf(" The made-up object may be the cause: %v", run.err)
+			}
 		case own && is.failed > was.failed:
 			f.problem = fmt.Sprintf("During a dry run, %.0f of the API server's %.0f calls to webhook %s failed.", is.failed-was.failed, is.all-was.all, r.Admission.Name)
 		case run.unsent != nil:

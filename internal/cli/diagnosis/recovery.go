@@ -41,7 +41,11 @@ func blocksRecovery(ctx context.Context, s *snapshot, rec recorder) {
 				needs = append(needs, critical()...)
 			}
 		}
-		return s.deadlock(svc, r, needs, "If it is down when those are needed, it may never get a replica back.")
+		f := s.deadlock(svc, r, needs, "Its own pods depend on those, so they can keep each other down.")
+		if f != nil {
+			f.when = " for good, if it has no replica when those are needed"
+		}
+		return f
 	})(ctx, s, rec)
 }
 

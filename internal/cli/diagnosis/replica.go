@@ -70,7 +70,7 @@ func (s *snapshot) replicaFaults(svc *service, r *replica) (faults []fault) {
 			f.fix, f.command = s.mendCertificate(svc, r, a)
 			f.key += f.fix
 		case a.MaybeOurFault && !svc.mostPass(a):
-			f.advice, f.harmless = true, true
+			f.advice, f.effect = true, effect{outcome: "fail", when: " if they get such an answer"}
 			f.fix = "The made-up object may be the cause. To know, send one that the webhook really gets, with --canary."
 		case a.Refuses:
 			f.outcome = "fail"

@@ -2,11 +2,15 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"syncgate.dev/syncgate/test/harness/check"
 	"syncgate.dev/syncgate/test/harness/node"
@@ -19,12 +23,14 @@ const (
 	// One registration in droppingShare has pods that drop the API server's packets.
 	droppingShare                      = 5
 	maxCheckTime, maxDroppingCheckTime = 10 * time.Second, 20 * time.Second
+	// A CRD's schema is about 25 kB.
+	othersPerCRD, fieldsPerCRD, crowdWorkers = 10, 100, 8
 )
 
 // checkTimes are medians of whole runs of the command.
 type checkTimes struct {
-	Registrations               int
-	Forwarded, Direct, Dropping time.Duration
+	Registrations, CRDs, Others          int
+	Forwarded, Direct, Dropping, Crowded time.Duration
 }
 
 func (b *bench) check(ctx context.Context) error {
@@ -42,6 +48,11 @@ func (b *bench) check(ctx context.Context) error {
 			what:     sprintf("  when %d of them drop packets", took.Registrations/droppingShare),
 			measured: millis(took.Dropping), baseline: "none drops: " + millis(took.Forwarded),
 			target: "under " + millis(maxDroppingCheckTime), met: took.Dropping < maxDroppingCheckTime,
+		},
+		line{
+			what:     sprintf("  among %d CRDs and %d other pods", took.CRDs, took.Others),
+			measured: millis(took.Crowded), baseline: "with none: " + millis(took.Forwarded),
+			target: "under " + millis(maxCheckTime), met: took.Crowded < maxCheckTime,
 		},
 	)
 	return nil
@@ -101,9 +112,62 @@ func measureCheck(ctx context.Context, n *node.Node, size size) (took checkTimes
 		return took, err
 	}
 	dropping := size.registrations / droppingShare
-	if _, err := n.DropCalls(ctx, pods[:dropping*replicasPerRegistration], 9443); err != nil {
+	heal, err := n.DropCalls(ctx, pods[:dropping*replicasPerRegistration], 9443)
+	if err != nil {
 		return took, err
 	}
-	took.Dropping, err = timed(slices.Repeat([]string{"UnreachableFromAPIServer"}, dropping))
+	if took.Dropping, err = timed(slices.Repeat([]string{"UnreachableFromAPIServer"}, dropping)); err != nil {
+		return took, err
+	}
+	took.CRDs, took.Others = size.fewOthers/othersPerCRD, size.fewOthers
+	if err := errors.Join(heal(), crowd(ctx, n, took.CRDs, took.Others)); err != nil {
+		return took, err
+	}
+	if err := poll.Until(ctx, func() error { return once(nil) }); err != nil {
+		return took, err
+	}
+	took.Crowded, err = timed(nil)
 	return took, err
+}
+
+// crowd adds CRDs, and pods that are never scheduled.
+func crowd(ctx context.Context, n *node.Node, crds, pods int) error {
+	progress("%s", sprintf("node: creating %d CRDs and %d other pods", crds, pods))
+	namespace, err := n.NewNamespace(ctx, "others")
+	if err != nil {
+		return err
+	}
+	pod, err := ordinaryPod()
+	if err != nil {
+		return err
+	}
+	pod.Name, pod.OwnerReferences, pod.Spec.NodeName = "", nil, ""
+	pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/never"}}
+	if err := n.Apply(ctx, namespace, fmt.Appendf(nil, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: %s}}", pod.Spec.ServiceAccountName)); err != nil {
+		return err
+	}
+	var fields []string
+	for i := range fieldsPerCRD {
+		fields = append(fields, fmt.Sprintf(`"field%d":{"type":"string","description":%q}`, i, strings.Repeat("What this field is for. ", 8)))
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(crowdWorkers)
+	for i := range crds {
+		group.Go(func() error {
+			return n.Client.Discovery().RESTClient().Post().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").Body(fmt.Appendf(nil,
+				`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"name":"things%[1]d.team%[2]d.example.com"},
+"spec":{"group":"team%[2]d.example.com","scope":"Namespaced","names":{"kind":"Thing%[1]d","plural":"things%[1]d"},
+"versions":[{"name":"v1","served":true,"storage":true,"schema":{"openAPIV3Schema":{"type":"object","properties":{%[3]s}}}}]}}`,
+				i, i/10, strings.Join(fields, ","))).SetHeader("Content-Type", "application/json").Do(ctx).Error()
+		})
+	}
+	for range pods {
+		group.Go(func() error {
+			return poll.Until(ctx, func() error {
+				_, err := n.Client.CoreV1().Pods(namespace).Create(ctx, pod.DeepCopy(), metav1.CreateOptions{})
+				return err
+			})
+		})
+	}
+	return group.Wait()
 }

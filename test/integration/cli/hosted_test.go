@@ -302,7 +302,7 @@ func aPatchDoesNotApply(h *hosted, s *site) {
 		response.Allowed, response.PatchType, response.Patch = true, new(admissionv1.PatchTypeJSONPatch), []byte(`[{"op":"add","path":"/no/such/field","value":1}]`)
 	})), "failurePolicy: Ignore, objectSelector: {matchExpressions: [{key: skip, operator: DoesNotExist}]}, "+secrets)
 	s.awaitRefusal("/no/such/field")
-	s.expect(s.only(s.report("--test-calls").Findings, "CallsFail").Effect, "fail-open: requests to create secrets fail.")
+	s.expect(s.only(s.report("--test-calls").Advice, "CallsFail").Effect, "fail-open: requests to create secrets fail if")
 	s.expect(s.only(s.runCheck().Advice, "CallsHaveFailed").Problem, "This is history")
 }
 
