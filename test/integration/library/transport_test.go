@@ -3,7 +3,9 @@ package library
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -124,11 +126,40 @@ func TestTransportSeesEachFaultBeforeAndAfterSync(t *testing.T) {
 	}
 }
 
-func TestQuietWatchIsHealthy(t *testing.T) {
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestQuietWatchIsHealthyWhileTheAPIServerAnswers(t *testing.T) {
 	t.Parallel()
-	all := trackEveryKind(t, startFaultProxy(t))
-	poll.Eventually(t, all.are(informers.Synced, ""))
-	poll.Consistently(t, 3*shortStaleAfter, all.are(informers.Synced, ""))
+	namespace, tracker := shared.MustNamespace(t), &informers.Tracker{StaleAfter: shortStaleAfter}
+	config := account(t, namespace, `{apiGroups: [""], resources: [limitranges], verbs: [list, watch]}`)
+	var pings atomic.Int64
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripFunc(func(r *http.Request) (*http.Response, error) {
+			response, err := next.RoundTrip(r)
+			if err == nil && r.URL.Path == "/version" && response.StatusCode == http.StatusOK {
+				pings.Add(1)
+			}
+			return response, err
+		})
+	})
+	config.Wrap(tracker.WrapTransport)
+	informer := newInformer(kubernetes.NewForConfigOrDie(config).CoreV1().LimitRanges(namespace), &corev1.LimitRange{}, streaming)
+	tracker.Add("limitranges", informer)
+	tracker.Seal()
+	go informer.RunWithContext(t.Context())
+	healthy := trackers{"quiet": tracker}.are(informers.Synced, "")
+	poll.Eventually(t, healthy)
+	poll.Eventually(t, func() error {
+		if err := healthy(); err != nil {
+			return poll.Abort(err)
+		}
+		if got := pings.Load(); got < 2 {
+			return fmt.Errorf("%d pings have been answered", got)
+		}
+		return nil
+	})
 }
 
 func TestTransportSeesADeadConnectionBeforeClientGoDoes(t *testing.T) {
