@@ -1,13 +1,17 @@
 package controller
 
 import (
+	"context"
 	"time"
 
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"syncgate.dev/syncgate/internal/controller/reconcile"
 	"syncgate.dev/syncgate/internal/webhooks"
 )
 
@@ -42,4 +46,19 @@ func newClients(config *rest.Config) (c clients, err error) {
 	config.Timeout = leaseTimeout
 	c.leases, err = coordinationv1.NewForConfig(config)
 	return c, err
+}
+
+func (c clients) pods(namespace string) reconcile.PodClient {
+	return podClient{c.core.CoreV1().Pods(namespace), c.core.CoreV1().RESTClient()}
+}
+
+type podClient struct {
+	typedcorev1.PodInterface
+	rest rest.Interface
+}
+
+// EvictV1 sends the eviction once. client-go's own repeats it after a 429, when its evidence may no longer hold.
+func (c podClient) EvictV1(ctx context.Context, eviction *policyv1.Eviction) error {
+	return c.rest.Post().Namespace(eviction.Namespace).Resource("pods").Name(eviction.Name).SubResource("eviction").
+		Body(eviction).MaxRetries(0).Do(ctx).Error()
 }

@@ -1,4 +1,4 @@
-// Package controller wires the parts together. Data flows one way: watch, prober, decision, reconcile.
+// Package controller wires the parts together. Data flows one way: watch, observe, decide, write.
 package controller
 
 import (
@@ -21,7 +21,6 @@ import (
 	"syncgate.dev/syncgate/internal/controller/prober"
 	"syncgate.dev/syncgate/internal/controller/reconcile"
 	"syncgate.dev/syncgate/internal/controller/watch"
-	"syncgate.dev/syncgate/internal/gatedpod"
 	"syncgate.dev/syncgate/internal/probe"
 )
 
@@ -32,6 +31,7 @@ type Options struct {
 	Selector                string
 	Observe                 bool
 	TestCalls               bool
+	Compare                 bool
 	AllowEviction           bool
 	DisableLeaderElection   bool
 	LeaderElectionNamespace string
@@ -66,7 +66,7 @@ func New(config *rest.Config, options Options) (*Controller, error) {
 	}
 	if options.Registerer != nil {
 		leading := func() bool { return c.authority() == election.Lead }
-		if err := c.metrics.Register(options.Registerer, c.gates, leading); err != nil {
+		if err := c.metrics.Register(options.Registerer, c.snapshot, leading); err != nil {
 			return nil, fmt.Errorf("register the metrics: %w", err)
 		}
 	}
@@ -88,76 +88,76 @@ func (c *Controller) Run(ctx context.Context) error {
 	if c.started.Swap(true) {
 		return errors.New("the controller has already been run")
 	}
-	var view *watch.View
-	queue := c.newQueue(ctx, func(key types.NamespacedName) bool {
-		pod := view.Pod(key)
-		return pod != nil && gatedpod.IsTrue(pod, c.options.ConditionType)
-	})
-	defer queue.ShutDown()
-	view, err := watch.New(c.clients.core, c.clients.config, watch.Scope{
-		Gate: c.options.ConditionType, Namespaces: c.options.Namespaces, Selector: c.options.Selector, Ungated: c.options.Observe,
-	}, queue.Add)
+	services, pods := newQueue[reconcile.Key](ctx, "services", c.metrics), newQueue[types.NamespacedName](ctx, "pods", c.metrics)
+	defer services.ShutDown()
+	defer pods.ShutDown()
+	var reconciler *reconcile.Reconciler
+	view, err := watch.New(c.clients.core, c.clients.config,
+		watch.Scope{Gate: c.options.ConditionType, Namespaces: c.options.Namespaces, Selector: c.options.Selector},
+		watch.Handlers{
+			Pod:     func(name types.NamespacedName) { reconciler.PodChanged(ctx, name) },
+			Service: func(name types.NamespacedName) { reconciler.ServiceChanged(ctx, name) },
+		})
 	if err != nil {
 		return err
 	}
-	defer view.Wait()
-	if !view.Start(ctx) {
-		return nil
-	}
-
+	writes := &lanes{byNamespace: map[string]*lane{}, write: func(pod types.NamespacedName) {
+		defer pods.Done(pod)
+		if ctx.Err() == nil {
+			work(ctx, &c.progress, pods, pod, reconciler.Sync)
+		}
+	}}
 	events := newRecorder(c.clients.core.CoreV1())
-	probes := prober.New(ctx, probe.Env{Resolver: c.clients.resolver}, c.metrics)
+	probes := prober.New(ctx, probe.Env{Resolver: c.clients.resolver}, c.metrics, writes.awaitShortLine)
 	defer probes.Wait()
-	reconciler := reconcile.New(reconcile.World{
+	reconciler = reconcile.New(reconcile.World{
 		Gate:          c.options.ConditionType,
 		Observe:       c.options.Observe,
 		TestCalls:     c.options.TestCalls,
+		Compare:       c.options.Compare,
 		AllowEviction: c.options.AllowEviction,
-		Await:         await,
 		CachedPod:     view.Pod,
+		Follow:        view.Follow,
 		Catalog:       view.Catalog,
 		Authority:     c.authority,
-		Enqueue:       queue.Add,
-		Pods:          func(namespace string) reconcile.PodClient { return c.clients.core.CoreV1().Pods(namespace) },
+		QueueDecide:   services.Add,
+		QueueSync:     pods.Add,
+		Await:         await,
+		Pods:          c.clients.pods,
 		Prober:        probes,
 		Events:        events,
 		Metrics:       c.metrics,
 		Clock:         clock.RealClock{},
 	})
-	pods := view.PodNames()
-	for _, key := range pods {
-		reconciler.Track(ctx, key)
+	defer view.Wait()
+	if !view.Start(ctx) {
+		return nil
 	}
 	c.reconciler.Store(reconciler)
-	klog.FromContext(ctx).Info("Caches synced", "pods", len(pods), "observe", c.options.Observe)
+	klog.FromContext(ctx).Info("Caches synced", "observe", c.options.Observe)
 
 	// Deferred, so that the Lease is given up only after the last write.
-	defer c.campaign(ctx, func() {
-		for _, key := range view.PodNames() {
-			queue.Add(key)
-		}
-	})()
+	defer c.campaign(ctx, func() { reconciler.AuthorityChanged(ctx) })()
+	defer writes.running.Wait()
 	var running sync.WaitGroup
 	running.Go(func() { events.run(ctx, events.routine) })
 	running.Go(func() { events.run(ctx, events.warnings) })
-	for range workers {
-		running.Go(func() { c.progress.work(ctx, queue, reconciler.Sync) })
-	}
+	running.Go(func() { decideAll(ctx, &c.progress, services, reconciler.Decide) })
+	running.Go(func() {
+		for pod, shutDown := pods.Get(); !shutDown; pod, shutDown = pods.Get() {
+			writes.add(pod, reconciler.IsUrgent(pod))
+		}
+	})
 	<-ctx.Done()
-	queue.ShutDown()
+	services.ShutDown()
+	pods.ShutDown()
 	running.Wait()
 	return nil
 }
 
-func (c *Controller) newQueue(ctx context.Context, isOpen func(types.NamespacedName) bool) podQueue {
-	const name = "pods"
+func newQueue[K comparable](ctx context.Context, name string, m *metrics.Metrics) workqueue.TypedDelayingInterface[K] {
 	logger := klog.FromContext(ctx)
-	return workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[types.NamespacedName]{
-		Logger: &logger, Name: name, MetricsProvider: c.metrics.Queue,
-		Queue: workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[types.NamespacedName]{
-			Name: name, MetricsProvider: c.metrics.Queue, Queue: newOpenFirst(isOpen),
-		}),
-	})
+	return workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Logger: &logger, Name: name, MetricsProvider: m.Queue})
 }
 
 // campaign takes part in the election until the returned function is called.
@@ -184,9 +184,9 @@ func (c *Controller) authority() election.Authority {
 	}
 }
 
-func (c *Controller) gates() []metrics.Gate {
+func (c *Controller) snapshot() metrics.Snapshot {
 	if reconciler := c.reconciler.Load(); reconciler != nil {
-		return reconciler.Gates()
+		return reconciler.Snapshot()
 	}
-	return nil
+	return metrics.Snapshot{}
 }

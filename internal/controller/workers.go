@@ -6,22 +6,22 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
 	"syncgate.dev/syncgate/internal/controller/reconcile"
 )
 
 const (
-	// workers leaves some free while the writes of three namespaces hang.
-	workers = 4 * reconcile.WritesPerNamespace
 	// stuckAfter is well over the longest that a worker waits for the API server.
 	stuckAfter = 2 * time.Minute
 	// refreshWait is how long a worker waits for new evidence. Later evidence queues the pod again.
 	refreshWait = 250 * time.Millisecond
+	// restFactor keeps the decisions for one Service to a twentieth of a core. Each looks at all its replicas,
+	// so one for every change would cost the square of their number.
+	restFactor = 20
+	// longestRest applies where a decision was slow only because the process had to wait.
+	longestRest = 500 * time.Millisecond
 )
-
-type podQueue = workqueue.TypedDelayingInterface[types.NamespacedName]
 
 // progress tells workers that are stuck from those that are idle.
 type progress struct {
@@ -44,23 +44,31 @@ func (p *progress) check() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if stuck := time.Since(p.movedAt); p.busy > 0 && stuck > stuckAfter {
-		return fmt.Errorf("%d workers have finished no pod for %s", p.busy, stuck.Round(time.Second))
+		return fmt.Errorf("%d workers have finished nothing for %s", p.busy, stuck.Round(time.Second))
 	}
 	return nil
 }
 
-func (p *progress) work(ctx context.Context, queue podQueue, sync func(context.Context, types.NamespacedName) time.Time) {
+// work does one item, and queues it again for the time that do returns, unless that is zero.
+func work[K comparable](ctx context.Context, p *progress, queue workqueue.TypedDelayingInterface[K], key K, do func(context.Context, K) time.Time) {
+	p.add(1)
+	defer p.add(-1)
+	if againAt := do(ctx, key); !againAt.IsZero() {
+		queue.AddAfter(key, time.Until(againAt))
+	}
+}
+
+// decideAll works through the Services until the queue shuts down.
+func decideAll(ctx context.Context, p *progress, queue workqueue.TypedDelayingInterface[reconcile.Key], decide func(context.Context, reconcile.Key) time.Time) {
 	for {
 		key, shutDown := queue.Get()
 		if shutDown || ctx.Err() != nil {
 			return
 		}
-		p.add(1)
-		if recheckAt := sync(ctx, key); !recheckAt.IsZero() {
-			queue.AddAfter(key, time.Until(recheckAt))
-		}
-		p.add(-1)
-		queue.Done(key)
+		began := time.Now()
+		work(ctx, p, queue, key, decide)
+		// The queue gathers all changes to a key until it is done.
+		time.AfterFunc(min(restFactor*time.Since(began), longestRest), func() { queue.Done(key) })
 	}
 }
 

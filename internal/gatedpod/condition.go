@@ -26,7 +26,10 @@ type Gate struct {
 	Witnessed bool
 	// HeldSince is when the reason became Held. It is zero if the first release wrote that.
 	HeldSince time.Time
-	Canaries  CanaryResults
+	// Suspended means that the pod fails a check that is suspended, and Disagrees that its answers differ from
+	// those of other serving replicas.
+	Suspended, Disagrees bool
+	Canaries             CanaryResults
 	// Since is when Open last changed. WriteGate sets it.
 	Since time.Time
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"syncgate.dev/syncgate/internal/plaintext"
 )
@@ -27,6 +26,8 @@ const (
 	KeyOpenAfter    = Prefix + "open-after"
 	KeyLastResort   = Prefix + "last-resort"
 	KeyOverride     = Prefix + "override"
+	// KeyAutomatic is set by the admission policy, on a pod that it has gated for its Service.
+	KeyAutomatic = Prefix + "automatic"
 )
 
 // The annotations of a webhook's Service, which package webhooks reads.
@@ -51,8 +52,6 @@ func IsOurs(key string) bool {
 const (
 	defaultPortName = "sync-status"
 	defaultPath     = "/sync-status"
-	// defaultLastResort outlasts an ordinary start, so that a first install still waits for evidence.
-	defaultLastResort = 60 * time.Second
 	// maxQuotedBytes leaves room in a message for what is valid.
 	maxQuotedBytes = 120
 )
@@ -104,9 +103,11 @@ type Config struct {
 	TLS          TLSMode
 	// OpenAfter is nil for never.
 	OpenAfter *time.Duration
-	// LastResort is nil for the default. Read it through LastResortAfter.
+	// LastResort is nil for the default, and negative for never.
 	LastResort *time.Duration
 	Override   Override
+	// Automatic means that no one chose the gate for this workload in particular.
+	Automatic bool
 	// Invalid names the first bad value and what is valid. When it is set, a bad value has its default.
 	Invalid string
 }
@@ -121,15 +122,15 @@ func ParseConfig(pod *corev1.Pod) Config {
 		TLS:          cmp.Or(read(&p, KeyTLS, keyword(TLSVerify, TLSStrict, TLSHandshake, TLSOff)), TLSVerify),
 		OpenAfter:    read(&p, KeyOpenAfter, ParseDuration),
 		LastResort:   read(&p, KeyLastResort, durationOrNever),
+		Automatic:    read(&p, KeyAutomatic, keyword("true", "false")) == "true",
 	}
 	config.Invalid = p.invalid
 	return config
 }
 
-// LastResortAfter returns how long a pod must fail before it opens as a last resort, or false for never.
-func (c Config) LastResortAfter() (time.Duration, bool) {
-	after := ptr.Deref(c.LastResort, defaultLastResort)
-	return after, after != never
+// AllowsLastResort reports whether the pod may open in spite of a check that it has never passed.
+func (c Config) AllowsLastResort() bool {
+	return c.LastResort == nil || *c.LastResort != never
 }
 
 // parser remembers the first bad value, so that reading can go on without checks.

@@ -8,15 +8,20 @@ import (
 	"syncgate.dev/syncgate/internal/plaintext"
 )
 
-// MaxMessageBytes caps the stored message, before the list of canaries.
+// MaxMessageBytes caps the stored message, before its marks and the list of canaries.
 const MaxMessageBytes = 1024
 
 // These store the fields of Gate for which a condition has none. Later releases must still read them.
 const (
 	witnessedPrefix = "Closed while other replicas pass:"
 	heldPrefix      = "Held since "
+	suspendedMark   = "[CheckSuspended]"
+	disagreesMark   = "[ReplicasDisagree]"
 	canariesPrefix  = "[canaries: "
 )
+
+// defuse keeps what a pod says from passing for a stored field.
+var defuse = strings.NewReplacer(canariesPrefix, "(canaries: ", suspendedMark, "(CheckSuspended)", disagreesMark, "(ReplicasDisagree)")
 
 // CanaryResults is each canary's last result, as words of the form name=result.
 type CanaryResults string
@@ -53,8 +58,13 @@ func (s Gate) Text() string {
 	if s.Witnessed {
 		text = witnessedPrefix + " " + text
 	}
-	// What a pod says must not pass for results.
-	text = strings.ReplaceAll(plaintext.Clean(text, MaxMessageBytes), canariesPrefix, "(canaries: ")
+	text = defuse.Replace(plaintext.Clean(text, MaxMessageBytes))
+	if s.Suspended {
+		text += " " + suspendedMark
+	}
+	if s.Disagrees {
+		text += " " + disagreesMark
+	}
 	if s.Canaries != "" {
 		text += " " + canariesPrefix + string(s.Canaries) + "]"
 	}
@@ -72,6 +82,8 @@ func parseMessage(text string) (gate Gate) {
 	if before, results, found := strings.Cut(text, canariesPrefix); found && strings.HasSuffix(results, "]") {
 		text, gate.Canaries = before, CanaryResults(plaintext.Clean(strings.TrimSuffix(results, "]"), 2*MaxMessageBytes))
 	}
+	text, gate.Disagrees = strings.CutSuffix(strings.TrimSpace(text), disagreesMark)
+	text, gate.Suspended = strings.CutSuffix(strings.TrimSpace(text), suspendedMark)
 	gate.Message = strings.TrimSpace(text)
 	return gate
 }

@@ -33,6 +33,8 @@ const (
 	CertificateExpired      Reason = "CertificateExpired"
 	WebhookCallFailed       Reason = "WebhookCallFailed"
 	CanaryFailed            Reason = "CanaryFailed"
+	AnswersDiffer           Reason = "AnswersDiffer"
+	AnswersStale            Reason = "AnswersStale"
 )
 
 // Closing is what a failure does to an open gate. The values are worded for the reference.
@@ -57,6 +59,8 @@ type ReasonInfo struct {
 	Unreachable, Certificate bool
 	// Unusable means that the reply may have been a proxy's.
 	Unusable bool
+	// Call means that it was found by a call to the webhook.
+	Call bool
 	// Startup marks the failures that a healthy start passes through.
 	Startup bool
 	Meaning string
@@ -78,12 +82,12 @@ var Reasons = []ReasonInfo{
 	{Reason: Ready, Status: isOpen,
 		Meaning: "Every check passes on the containers that run now."},
 	{Reason: Held, Status: isOpen,
-		Meaning: "The pod has served and now fails a check, but it has no witness, so closing could empty a Service. An open gate with a bad annotation is also `Held`.",
+		Meaning: "The pod fails a check, but the check is suspended, or the pod has no witness, or the budget is spent. An open gate with a bad annotation is also `Held`.",
 		remedy:  "Correct any annotation that the message names. Otherwise the controller decides soon, if one runs:" + runDoctor},
 	{Reason: OpenedUnverified, Status: isOpen,
 		Meaning: "All else has passed for 60 s and the bundle is still empty. Some charts fill it only once the pods are Ready."},
 	{Reason: OpenedAfterTimeout, Status: isOpen,
-		Meaning: "`open-after` ran out. The gate stays open until the pod passes or restarts."},
+		Meaning: "`open-after` ran out, or an automatic gate gave way. The gate stays open until the pod passes or restarts."},
 	{Reason: OpenedAsLastResort, Status: isOpen,
 		Meaning: "The pod has failed a check for the `last-resort` time, and no other pod serves one of its Services. The gate closes again once the pod has a witness."},
 	{Reason: Released, Status: isOpen,
@@ -93,7 +97,7 @@ var Reasons = []ReasonInfo{
 		Meaning: "The `override` annotation decides.",
 		remedy:  "To let the checks decide, remove the annotation, from the pod template too if it is there:\n  {kubectl} annotate pod {pod} " + KeyOverride + "-"},
 	{Reason: InvalidConfig, Status: isClosed, Closes: ClosesNever,
-		Meaning: "An annotation has a bad value.",
+		Meaning: "An annotation of the pod has a bad value.",
 		remedy:  "Correct the annotation in the pod template. To mend this pod at once, annotate it too."},
 	{Reason: ContainersNotReady, Status: isClosed, Closes: ClosesAtOnce, Startup: true,
 		Meaning: "A container or native sidecar does not run or has just restarted. With no status endpoint, it is enough that one is not ready.",
@@ -117,7 +121,7 @@ var Reasons = []ReasonInfo{
 		Meaning: "A webhook port completes no TLS handshake.",
 		remedy:  unreachableRemedy},
 	{Reason: CABundleMissing, Status: isClosed, Closes: ClosesWithWitness, Certificate: true,
-		Meaning: "A registration's `caBundle` is empty.",
+		Meaning: "A registration's `caBundle` is empty, or under `tls: strict` there is none to verify against.",
 		remedy:  "Check whatever fills the registration's caBundle, such as cert-manager's cainjector or the chart's Job."},
 	{Reason: CertificateUntrusted, Status: isClosed, Closes: ClosesWithWitness, Certificate: true,
 		Meaning: "The bundle does not accept the certificate.",
@@ -128,12 +132,18 @@ var Reasons = []ReasonInfo{
 	{Reason: CertificateExpired, Status: isClosed, Closes: ClosesWithWitness, Certificate: true,
 		Meaning: "The certificate or its CA has expired, or is not valid yet.",
 		remedy:  "Renew the certificate or its CA, and restart the pods if they do not reload it.\nIf it is not valid yet, check the clocks."},
-	{Reason: WebhookCallFailed, Status: isClosed, Closes: ClosesWithWitness,
-		Meaning: "A test call or canary gets no reply that the API server would accept, such as a 404, a hang-up or a timeout.",
+	{Reason: WebhookCallFailed, Status: isClosed, Closes: ClosesWithWitness, Call: true,
+		Meaning: "A call gets an error in place of an answer, such as a 404, a panic or a timeout.",
 		remedy:  "Check that the registration's path and port are those that this release of the webhook serves, and read its log:" + readLogs},
-	{Reason: CanaryFailed, Status: isClosed, Closes: ClosesWithWitness, Startup: true,
+	{Reason: CanaryFailed, Status: isClosed, Closes: ClosesWithWitness, Call: true, Startup: true,
 		Meaning: "The pod gives a canary the wrong answer.",
 		remedy:  "If the pod has just started, wait for its policies to load. If every replica fails, correct the canary or the policy.\nOtherwise this replica is stale: read its log, and delete it:" + readLogs},
+	{Reason: AnswersDiffer, Status: isClosed, Closes: ClosesNever, Call: true, Startup: true,
+		Meaning: "A new or restarted pod does not yet answer as the serving replicas do. It opens after 60 s all the same.",
+		remedy:  "Wait for the pod to load its policies. If the difference is not meant, roll back before it opens:" + readLogs},
+	{Reason: AnswersStale, Status: isClosed, Closes: ClosesWithWitness, Call: true,
+		Meaning: "Most replicas have moved to a new answer, and this one has not followed.",
+		remedy:  "This replica no longer follows the policies. Read its log, and delete it:" + readLogs},
 }
 
 // Info returns the reason's row, or the zero value for a reason of another version.

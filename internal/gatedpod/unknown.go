@@ -15,7 +15,7 @@ const InjectLabel = Prefix + "inject"
 
 var knownKeys = []string{
 	KeyStatusPort, KeyStatusPath, KeyStatusScheme, KeyStatusFormat, KeyRequire,
-	KeyWebhookPort, KeyTLS, KeyOpenAfter, KeyLastResort, KeyOverride,
+	KeyWebhookPort, KeyTLS, KeyOpenAfter, KeyLastResort, KeyOverride, KeyAutomatic,
 }
 
 // UnknownKeys returns a sorted warning for each annotation under the prefix that means nothing.

@@ -57,7 +57,6 @@ type Informer[T Object] struct {
 	store      cache.Store
 	controller cache.Controller
 
-	relist          chan struct{}
 	denied, allowed atomic.Bool
 	// kept holds the UID of each object that was passed on, which the store may not show yet.
 	kept sync.Map
@@ -70,8 +69,7 @@ func New[T Object, L runtime.Object](client Client[L], config Config[T]) *Inform
 		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return client.List(ctx, options)
 		},
-		watch:  client.Watch,
-		relist: make(chan struct{}, 1),
+		watch: client.Watch,
 	}
 	notify := func(object any) {
 		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
@@ -121,12 +119,4 @@ func (i *Informer[T]) List() []T {
 		objects[n] = item.(T)
 	}
 	return objects
-}
-
-// Relist reads everything again. Call it when Keep has come to want objects that it dropped before.
-func (i *Informer[T]) Relist() {
-	select {
-	case i.relist <- struct{}{}:
-	default:
-	}
 }

@@ -92,7 +92,7 @@ func TestARefusalIsAnEmptyListOnlyUntilOneHasSucceeded(t *testing.T) {
 		s.forbidden.Store(false)
 		expect("once granted", "a")
 		s.forbidden.Store(true)
-		informer.Relist()
+		s.events <- watch.Event{Type: watch.Error, Object: &apierrors.NewResourceExpired("too old").ErrStatus}
 		if expect("when refused again", "a"); informer.Denied() {
 			t.Error("a later refusal is taken for a missing right")
 		}

@@ -40,11 +40,11 @@ func (i *Informer[T]) watchKept(ctx context.Context, options metav1.ListOptions)
 	return i.filter(source, nil), nil
 }
 
-// filter passes on the events for kept objects. It makes the reflector list again on Relist, or at the deadline.
+// filter passes on the events for kept objects. It makes the reflector list again at the deadline.
 func (i *Informer[T]) filter(source watch.Interface, deadline <-chan time.Time) watch.Interface {
 	events := make(chan watch.Event)
 	filtered := watch.NewProxyWatcher(events)
-	expired := watch.Event{Type: watch.Error, Object: &apierrors.NewResourceExpired("the filter has changed").ErrStatus}
+	expired := watch.Event{Type: watch.Error, Object: &apierrors.NewResourceExpired("it is time to ask again").ErrStatus}
 	go func() {
 		defer close(events)
 		defer source.Stop()
@@ -54,7 +54,6 @@ func (i *Informer[T]) filter(source watch.Interface, deadline <-chan time.Time) 
 			case <-filtered.StopChan():
 				return
 			case <-deadline:
-			case <-i.relist:
 			case received, open := <-source.ResultChan():
 				if !open {
 					return

@@ -16,8 +16,8 @@ const (
 	callInterval = 10 * time.Second
 	// callMaxAge outlasts the 30 s that another call to the same pod may take.
 	callMaxAge = 40 * time.Second
-	// callPause spares a webhook that logs or audits every call.
-	callPause = 100 * time.Millisecond
+	// CallPause spares a webhook that logs or audits every call.
+	CallPause = 100 * time.Millisecond
 	// callCost is that of a call over a connection that is already open.
 	callCost = 300 * time.Microsecond
 	// judgingCostPerKiB is added for the message, warnings and patch.
@@ -49,13 +49,12 @@ func (all callers) Close() {
 // servicePorts returns the pod's ports behind the Service, and a check that depends on them all. Its one claim
 // begins with what is given.
 func (t *Target) servicePorts(service *webhooks.Service, claim string) (ports []webhookPort, check Check) {
-	check = Check{Service: service.Name, Pause: callPause}
+	check = Check{Service: service.Name, Pause: CallPause}
 	for _, port := range t.webhookPorts() {
 		if port.service == service.Name {
 			ports, check.Address = append(ports, port), port.replica.Address
 			check.Registrations = append(check.Registrations, port.trust.Registrations...)
-			claim += " " + port.trust.Digest
-			check.Key += port.replica.Address.String() + " "
+			check.Key += fmt.Sprint(port.replica.Address, " ", port.trust.Digest, " ")
 		}
 	}
 	check.Key, check.Claims = check.Key+claim, []string{claim}

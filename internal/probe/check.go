@@ -36,6 +36,11 @@ type Kind struct {
 	plan func(*Target) []Check
 }
 
+// IsCall reports whether a try sends the webhook a request, which it may log or act on.
+func (k *Kind) IsCall() bool {
+	return k.Costly && !k.Basic
+}
+
 // Kinds has every kind. Each builds on the ones before it, and the first that fails gives the reason.
 var Kinds = []*Kind{Status, ReadinessProbe, Handshake, TestCall, Canary, Sample}
 
@@ -132,7 +137,7 @@ func (c *Check) Open(env Env) Prober {
 func (c *Check) Claim(failure Result) string {
 	switch {
 	case len(c.Claims) == 0:
-		return c.Key
+		return failure.Message
 	case failure.NoReply:
 		return c.Claims[0]
 	default:

@@ -17,6 +17,9 @@ import (
 // swapped certificate is seen. A changed bundle and expiry are seen at once.
 var Handshake = &Kind{Name: "tls", NoReply: gatedpod.WebhookUnreachable, Basic: true, Costly: true, Interval: 30 * time.Second, MaxAge: 3 * time.Second, plan: planHandshakes}
 
+// backdating is how far issuers commonly date a new certificate back, for clocks that differ.
+const backdating = 10 * time.Minute
+
 // webhookPort is a port of a pod as some registrations see it.
 type webhookPort struct {
 	replica webhookprobe.Replica
@@ -24,6 +27,8 @@ type webhookPort struct {
 	// trust is empty if no registration leads to the port.
 	trust       webhooks.Trust
 	hostNetwork bool
+	// podCreated is when the pod was made.
+	podCreated time.Time
 }
 
 // webhookPorts returns one for each port, name and bundle.
@@ -33,7 +38,7 @@ func (t *Target) webhookPorts() []webhookPort {
 		for _, trust := range endpoint.Trusts {
 			all = append(all, webhookPort{
 				replica: webhookprobe.Replica{Address: t.address(endpoint.Family, endpoint.Port), ServerName: endpoint.ServerName},
-				service: endpoint.Service, trust: trust, hostNetwork: t.Pod.Spec.HostNetwork,
+				service: endpoint.Service, trust: trust, hostNetwork: t.Pod.Spec.HostNetwork, podCreated: t.Pod.CreationTimestamp.Time,
 			})
 		}
 	}
@@ -57,6 +62,9 @@ func planHandshakes(t *Target) []Check {
 		checks = append(checks, remark(describeUnrouted(t.Match.Unrouted)))
 	}
 	switch {
+	case t.Config.TLS == gatedpod.TLSStrict && !slices.ContainsFunc(checks, func(c Check) bool { return len(c.Claims) > 1 }):
+		checks = append(checks, Check{Fixed: &Result{Reason: gatedpod.CABundleMissing,
+			Message: "no known registration with a caBundle leads to this pod, and " + gatedpod.KeyTLS + ": strict needs a certificate that has verified"}})
 	case t.Match.Unreadable:
 		checks = append(checks, remark("the controller may not read all webhook registrations, so "+gatedpod.KeyWebhookPort+" must name the ports to try"))
 	case len(checks) == 0:
@@ -117,6 +125,9 @@ func (p webhookPort) shakeHands(ctx context.Context, unverified string) Result {
 	if unverified == "" {
 		if issuer, err := peer.VerifiedIssuer(p.trust.Registrations[0].CABundle, time.Now()); err != nil {
 			result = p.refused(err, peer.Certificate())
+			if result.Reason == gatedpod.CertificateUntrusted && peer.NotBefore().After(p.podCreated.Add(-backdating)) {
+				result.Hint = "the certificate is as young as the pod, so each pod probably makes its own CA; if so, set " + gatedpod.KeyTLS + ": handshake"
+			}
 		} else {
 			result.Message = fmt.Sprintf("the certificate on port %d is verified for %s", p.replica.Address.Port(), p.replica.ServerName)
 			result.CA = summarize(issuer)

@@ -36,7 +36,7 @@ func planTestCalls(t *Target) (checks []Check) {
 				claim := fmt.Sprint("test calls ", port.trust.Digest, " ", compares)
 				checks = append(checks, Check{
 					Key: fmt.Sprint(port.replica.Address, " ", claim), Claims: []string{claim},
-					Service: service.Name, Address: port.replica.Address, Registrations: port.trust.Registrations, Pause: callPause,
+					Service: service.Name, Address: port.replica.Address, Registrations: port.trust.Registrations, Pause: CallPause,
 					open: func(env Env) Prober { return testCaller{newAsker(env, port), needsCall} },
 				})
 			}

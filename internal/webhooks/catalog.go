@@ -10,10 +10,13 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"syncgate.dev/syncgate/internal/gatedpod"
 )
 
 // Catalog is an unchanging snapshot of the cluster's Services, with the registrations that call each.
@@ -25,14 +28,18 @@ type Catalog struct {
 
 // Service is a Service that selects pods.
 type Service struct {
-	Name     string
-	UID      types.UID
-	Spec     *corev1.ServiceSpec
-	Settings Settings
+	Namespace, Name string
+	UID             types.UID
+	Spec            *corev1.ServiceSpec
+	Settings        Settings
+	// Unread has the annotations that Settings leaves out, since only a webhook's own Service speaks for it.
+	Unread []string
 	// Registrations is empty unless it is a webhook's Service.
 	Registrations []Registration
 
-	routes []route
+	// annotations are those that Settings was parsed from.
+	annotations map[string]string
+	routes      []route
 	// portless are the registrations whose port the Service lacks.
 	portless []Registration
 }
@@ -54,26 +61,111 @@ type Trust struct {
 
 // NewCatalog joins registrations to Services, which it keeps and never changes.
 func NewCatalog(registrations []Registration, services []*corev1.Service) *Catalog {
-	byService := map[types.NamespacedName][]Registration{}
-	for _, registration := range registrations {
-		byService[registration.Service] = append(byService[registration.Service], registration)
+	byName := map[types.NamespacedName]*corev1.Service{}
+	for _, service := range services {
+		byName[types.NamespacedName{Namespace: service.Namespace, Name: service.Name}] = service
 	}
-	catalog := &Catalog{byNamespace: map[string][]*Service{}}
-	// Sorted throughout, so that every controller replica words its messages alike.
-	for _, from := range slices.SortedFunc(slices.Values(services), func(a, b *corev1.Service) int { return cmp.Compare(a.Name, b.Name) }) {
-		if len(from.Spec.Selector) > 0 && from.Spec.Type != corev1.ServiceTypeExternalName {
-			built := newService(from, byService[types.NamespacedName{Namespace: from.Namespace, Name: from.Name}])
-			catalog.byNamespace[from.Namespace] = append(catalog.byNamespace[from.Namespace], built)
-		}
-	}
+	catalog, _ := (&Catalog{byNamespace: map[string][]*Service{}}).With(ByService(registrations), byName)
 	return catalog
 }
 
-func newService(from *corev1.Service, registrations []Registration) *Service {
-	slices.SortStableFunc(registrations, func(a, b Registration) int {
+// ByService sorts registrations by the Service that they name, the weightiest first.
+func ByService(registrations []Registration) map[types.NamespacedName][]Registration {
+	byService := map[types.NamespacedName][]Registration{}
+	// Sorted throughout, so that every controller replica words its messages alike.
+	for _, registration := range slices.SortedStableFunc(slices.Values(registrations), func(a, b Registration) int {
 		return cmp.Or(cmp.Compare(b.Weight, a.Weight), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
-	})
-	built := &Service{Name: from.Name, UID: from.UID, Settings: ParseSettings(from.Annotations), Spec: &from.Spec, Registrations: registrations}
+	}) {
+		byService[registration.Service] = append(byService[registration.Service], registration)
+	}
+	return byService
+}
+
+// With returns a catalog in which the given Services are built anew, or gone where they are nil, and the names
+// of those that differ. It shares all else with c.
+func (c *Catalog) With(registrations map[types.NamespacedName][]Registration, services map[types.NamespacedName]*corev1.Service) (_ *Catalog, changed []types.NamespacedName) {
+	next, copied := *c, map[string]bool{}
+	for name, from := range services {
+		before, built := c.Service(name), (*Service)(nil)
+		if from != nil && len(from.Spec.Selector) > 0 && from.Spec.Type != corev1.ServiceTypeExternalName {
+			built = newService(from, registrations[name], before)
+		}
+		if reflect.DeepEqual(before, built) {
+			continue
+		}
+		if changed = append(changed, name); len(changed) == 1 {
+			next.byNamespace = maps.Clone(c.byNamespace)
+		}
+		all := next.byNamespace[name.Namespace]
+		if !copied[name.Namespace] {
+			all, copied[name.Namespace] = slices.Clone(all), true
+		}
+		switch i, found := slices.BinarySearchFunc(all, name.Name, byName); {
+		case !found:
+			all = slices.Insert(all, i, built)
+		case built == nil:
+			all = slices.Delete(all, i, i+1)
+		default:
+			all[i] = built
+		}
+		if next.byNamespace[name.Namespace] = all; len(all) == 0 {
+			delete(next.byNamespace, name.Namespace)
+		}
+	}
+	return &next, changed
+}
+
+func byName(service *Service, name string) int {
+	return cmp.Compare(service.Name, name)
+}
+
+// Service returns nil for one that does not exist, or selects no pods.
+func (c *Catalog) Service(name types.NamespacedName) *Service {
+	all := c.byNamespace[name.Namespace]
+	if i, found := slices.BinarySearchFunc(all, name.Name, byName); found {
+		return all[i]
+	}
+	return nil
+}
+
+// In returns a namespace's Services, sorted by name. The caller must not change them.
+func (c *Catalog) In(namespace string) []*Service {
+	return c.byNamespace[namespace]
+}
+
+// Names lists every Service.
+func (c *Catalog) Names() (names []types.NamespacedName) {
+	for namespace, services := range c.byNamespace {
+		for _, service := range services {
+			names = append(names, types.NamespacedName{Namespace: namespace, Name: service.Name})
+		}
+	}
+	return names
+}
+
+// readSettings parses nothing twice, and no canary unless a registration names the Service: anyone who may
+// edit a Service could otherwise keep the controller busy.
+func (s *Service) readSettings(annotations map[string]string, before *Service) {
+	s.annotations = map[string]string{}
+	for key, value := range annotations {
+		forWebhooks := slices.Contains([]string{KeyTestCalls, KeyCompare, KeyAskEvery}, key) || strings.HasPrefix(key, CanaryPrefix)
+		if forWebhooks && len(s.Registrations) == 0 && strings.TrimSpace(value) != "" {
+			s.Unread = append(s.Unread, key)
+		} else if gatedpod.IsOurs(key) {
+			s.annotations[key] = value
+		}
+	}
+	slices.Sort(s.Unread)
+	if before != nil && maps.Equal(before.annotations, s.annotations) {
+		s.Settings = before.Settings
+	} else {
+		s.Settings = ParseSettings(s.annotations)
+	}
+}
+
+func newService(from *corev1.Service, registrations []Registration, before *Service) *Service {
+	built := &Service{Namespace: from.Namespace, Name: from.Name, UID: from.UID, Spec: &from.Spec, Registrations: registrations}
+	built.readSettings(from.Annotations, before)
 	for _, registration := range registrations {
 		port, found := TargetPort(&from.Spec, registration)
 		if !found {
@@ -137,36 +229,4 @@ func (s *Service) HasOtherTraffic() bool {
 			return r.targetPort == cmp.Or(port.TargetPort, intstr.FromInt32(port.Port))
 		})
 	})
-}
-
-// ChangedSince returns a test for the namespaces in which the catalogs differ, or nil if there are none.
-func (c *Catalog) ChangedSince(other *Catalog) func(namespace string) bool {
-	changed := map[string]bool{}
-	for _, side := range []*Catalog{c, other} {
-		for namespace := range side.byNamespace {
-			if !reflect.DeepEqual(c.byNamespace[namespace], other.byNamespace[namespace]) {
-				changed[namespace] = true
-			}
-		}
-	}
-	everywhere := c.Unreadable != other.Unreadable
-	if len(changed) == 0 && !everywhere {
-		return nil
-	}
-	return func(namespace string) bool { return everywhere || changed[namespace] }
-}
-
-// SelectsMoreThan reports whether the catalog may have endpoints for a pod for which the other has none.
-func (c *Catalog) SelectsMoreThan(other *Catalog) bool {
-	samePort := func(a, b route) bool { return a.targetPort == b.targetPort }
-	for namespace, services := range c.byNamespace {
-		for _, now := range services {
-			if len(now.routes) > 0 && !slices.ContainsFunc(other.byNamespace[namespace], func(before *Service) bool {
-				return maps.Equal(before.Spec.Selector, now.Spec.Selector) && slices.EqualFunc(before.routes, now.routes, samePort)
-			}) {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -8,6 +8,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
@@ -74,16 +75,33 @@ func TestEndpoints(t *testing.T) {
 	}
 }
 
-func TestCatalogsTellWhatChanged(t *testing.T) {
-	before := catalogOf(ref("hook", 443, "a"))
-	if catalogOf(ref("hook", 443, "a")).ChangedSince(before) != nil {
-		t.Error("an equal catalog has changed")
+func TestAChangeRebuildsOnlyWhatItTouches(t *testing.T) {
+	const canary = "{expect: deny, object: {apiVersion: v1, kind: ConfigMap}}"
+	service := func(name, canary string) *corev1.Service {
+		return &corev1.Service{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name, Annotations: map[string]string{CanaryPrefix + "a": canary, KeyReplaceAfter: "1s"}},
+			Spec:       corev1.ServiceSpec{Selector: map[string]string{"app": "hook"}},
+		}
 	}
-	rotated := catalogOf(ref("hook", 443, "b"))
-	if changed := rotated.ChangedSince(before); changed == nil || !changed("team") || changed("other") || rotated.SelectsMoreThan(before) {
-		t.Error("a new bundle should change its namespace alone, and select no more pods")
+	hook, metrics := types.NamespacedName{Namespace: "team", Name: "hook"}, types.NamespacedName{Namespace: "team", Name: "metrics"}
+	registered := func(bundle string) []Registration { return []Registration{{Service: hook, CABundle: []byte(bundle)}} }
+	before := NewCatalog(registered("a"), []*corev1.Service{service("metrics", canary), service("hook", canary)})
+	if other := before.Service(metrics); len(other.Settings.Canaries) > 0 || other.Settings.ReplaceAfter == nil || !slices.Equal(other.Unread, []string{CanaryPrefix + "a"}) {
+		t.Errorf("a Service that no registration names has %+v", other)
 	}
-	if catalogOf().ChangedSince(before) == nil || !before.SelectsMoreThan(catalogOf()) {
-		t.Error("a removed or added webhook went unnoticed")
+
+	type services = map[types.NamespacedName]*corev1.Service
+	if _, changed := before.With(ByService(registered("a")), services{hook: service("hook", canary), metrics: service("metrics", "edited")}); len(changed) > 0 {
+		t.Errorf("changed: %v", changed)
+	}
+	rotated, changed := before.With(ByService(registered("b")), services{hook: service("hook", canary)})
+	if !slices.Equal(changed, []types.NamespacedName{hook}) || rotated.Service(metrics) != before.Service(metrics) {
+		t.Errorf("a new bundle has changed %v", changed)
+	}
+	if &rotated.Service(hook).Settings.Canaries[0] != &before.Service(hook).Settings.Canaries[0] {
+		t.Error("the canary was parsed again")
+	}
+	if deleted, _ := before.With(nil, services{hook: nil}); len(deleted.In("team")) != 1 || len(before.In("team")) != 2 {
+		t.Error("a deletion must show in the new catalog alone")
 	}
 }

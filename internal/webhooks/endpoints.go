@@ -35,11 +35,16 @@ type Unrouted struct {
 	TargetPort string
 }
 
+// Selects reports whether the pod, which must be of the Service's namespace, is one of its replicas.
+func (s *Service) Selects(pod *corev1.Pod) bool {
+	return labels.ValidatedSetSelector(s.Spec.Selector).Matches(labels.Set(pod.Labels))
+}
+
 // Match finds the pod's Services, and where the API server would call it.
 func (c *Catalog) Match(pod *corev1.Pod) Match {
 	match := Match{Unreadable: c.Unreadable}
 	for _, service := range c.byNamespace[pod.Namespace] {
-		if labels.ValidatedSetSelector(service.Spec.Selector).Matches(labels.Set(pod.Labels)) {
+		if service.Selects(pod) {
 			match.add(service, pod)
 		}
 	}

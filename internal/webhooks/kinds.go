@@ -17,8 +17,6 @@ type Kind struct {
 	Resource schema.GroupVersionResource
 	// PageSize keeps a page of them to a few megabytes.
 	PageSize int64
-	// Optional means that a controller's RBAC need not cover it, since the first release's did not.
-	Optional bool
 	// ClientConfigPath leads to the fields "service" and "url" in a manifest. "*" is each item of a list.
 	ClientConfigPath []string
 
@@ -46,7 +44,7 @@ var (
 	}
 	APIService = &Kind{
 		Name: "APIService", Resource: apiregistrationv1.SchemeGroupVersion.WithResource("apiservices"),
-		PageSize: 250, Optional: true, ClientConfigPath: []string{"spec"},
+		PageSize: 250, ClientConfigPath: []string{"spec"},
 		addToScheme: apiregistrationv1.AddToScheme, registrations: typed(fromAPIService),
 	}
 )

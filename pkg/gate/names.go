@@ -89,4 +89,8 @@ const (
 	ReasonWebhookCallFailed = string(gatedpod.WebhookCallFailed)
 	// ReasonCanaryFailed means that a canary gets the wrong answer.
 	ReasonCanaryFailed = string(gatedpod.CanaryFailed)
+	// ReasonAnswersDiffer means that a new pod does not yet answer as the serving replicas do.
+	ReasonAnswersDiffer = string(gatedpod.AnswersDiffer)
+	// ReasonAnswersStale means that the pod has not followed the other replicas to a new answer.
+	ReasonAnswersStale = string(gatedpod.AnswersStale)
 )

@@ -29,6 +29,8 @@ type Options struct {
 	Observe bool
 	// TestCalls sends each webhook a small dry-run review, unless its Service opts out.
 	TestCalls bool
+	// Compare sends samples to each webhook's replicas and compares their answers, unless its Service opts out.
+	Compare bool
 	// AllowEviction lets a Service's syncgate.dev/replace-after evict pods that have begun to fail.
 	AllowEviction bool
 	// DisableLeaderElection is safe only if no second replica ever runs.

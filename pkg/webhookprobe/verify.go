@@ -35,6 +35,11 @@ func (p *Peer) NotAfter() time.Time {
 	return p.chain[0].NotAfter
 }
 
+// NotBefore is when the last certificate that the peer sent became valid. That is its CA's, if it sends that.
+func (p *Peer) NotBefore() time.Time {
+	return p.chain[len(p.chain)-1].NotBefore
+}
+
 // Verify checks the peer against a PEM bundle at the given time. On success it returns the moment at
 // which the certificate's issuers expire: the check holds until then or [Peer.NotAfter], whichever is first.
 // An empty bundle means the system roots, as it does to the API server.

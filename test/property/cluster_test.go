@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,9 +20,13 @@ import (
 	"pgregory.net/rapid"
 
 	"syncgate.dev/syncgate/internal/gatedpod"
+	"syncgate.dev/syncgate/internal/webhooks"
 )
 
 const namespace = "test"
+
+// replaceTime outlasts the pause after an eviction.
+const replaceTime = 20 * time.Second
 
 // health is how a replica's status endpoint answers.
 type health string
@@ -40,15 +46,24 @@ type replica struct {
 	versions []*corev1.Pod
 	health   health
 	// issuer is the CA of the certificate that it serves.
-	issuer         string
-	answersWrongly bool
+	issuer string
+	// policy is the version that it answers from, which follows the cluster's unless it is frozen.
+	policy int
+	frozen bool
+	// hidden means that no controller reaches it.
+	hidden bool
 	// process counts restarts.
 	process int
 
 	// openFor is the process that the gate was last opened for, or 0 if that was as a last resort or after a timeout.
 	openFor int
+	// openings counts the times that the gate has gone from closed to open.
+	openings int
 	// closing counts the closes on a witness's word that have been sent and have not arrived.
 	closing int
+	// replaceAt is when an evicted pod is made again, and replacing holds until the new one has served.
+	replaceAt time.Time
+	replacing bool
 }
 
 func (r *replica) pod() *corev1.Pod { return r.versions[len(r.versions)-1] }
@@ -57,11 +72,20 @@ func (r *replica) gate() gatedpod.Gate {
 	return gatedpod.ReadGate(r.pod(), gatedpod.DefaultConditionType)
 }
 
-func (r *replica) running() bool { return r.pod().Status.ContainerStatuses[0].State.Running != nil }
+func (r *replica) running() bool {
+	return r.pod().Status.ContainerStatuses[0].State.Running != nil && r.pod().DeletionTimestamp == nil
+}
+
+func (r *replica) gated() bool { return len(r.pod().Spec.ReadinessGates) > 0 }
+
+func (r *replica) hasStatusPort() bool { return len(r.pod().Spec.Containers[0].Ports) > 0 }
+
+// denies is the answer to the canary and to the sample. Each new policy turns it round.
+func denies(policy int) bool { return policy%2 == 0 }
 
 func (r *replica) override() string { return r.pod().Annotations[gatedpod.KeyOverride] }
 
-// cluster is an API server, a kubelet, the replicas of one webhook Service, and two controllers.
+// cluster is an API server, a kubelet, the replicas of a webhook, and two controllers.
 type cluster struct {
 	t           *rapid.T
 	clock       *clocktesting.FakePassiveClock
@@ -69,9 +93,15 @@ type cluster struct {
 	controllers []*controller
 	// bundle names the CA that is registered, or is empty.
 	bundle string
-	// annotations are the Service's.
-	annotations map[string]string
-	writes      int
+	policy int
+	// annotations are those of the Service "webhook". The Service "second" is a webhook's too, with some of its pods.
+	annotations             map[string]string
+	unregistered, noService bool
+	// edits counts the changes to the Services and registrations.
+	edits  int
+	writes int
+	// settled means that the controllers get time to notice each event, so that they can be held to the truth.
+	settled bool
 	// budgetSpent makes the API server refuse evictions.
 	budgetSpent bool
 
@@ -88,23 +118,69 @@ func (c *cluster) replica(name string) *replica {
 	return c.replicas[slices.IndexFunc(c.replicas, func(r *replica) bool { return r.key.Name == name })]
 }
 
-func (c *cluster) addReplica(annotations map[string]string) {
+// template is what kind of pod a replica is.
+type template struct {
+	annotations                     map[string]string
+	ungated, noStatusPort, inSecond bool
+}
+
+func (c *cluster) addReplica(kind template) *replica {
 	name := fmt.Sprint("pod-", len(c.replicas))
-	r := &replica{key: types.NamespacedName{Namespace: namespace, Name: name}, health: synced, issuer: c.bundle}
-	r.versions = []*corev1.Pod{{
+	r := &replica{key: types.NamespacedName{Namespace: namespace, Name: name}, health: synced, issuer: c.bundle, policy: c.policy}
+	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: namespace, Name: name, UID: types.UID(name), ResourceVersion: "0",
-			Labels: map[string]string{"app": "webhook"}, Annotations: annotations,
-			OwnerReferences: []metav1.OwnerReference{{UID: "owner", Controller: new(true)}},
+			Namespace: namespace, Name: name, UID: types.UID(name), ResourceVersion: "0", CreationTimestamp: c.stamp(),
+			Labels: map[string]string{"app": "webhook", "second": fmt.Sprint(kind.inSecond)}, Annotations: kind.annotations,
+			OwnerReferences: []metav1.OwnerReference{{Kind: "StatefulSet", UID: "owner", Controller: new(true)}},
 		},
-		Spec: corev1.PodSpec{
-			ReadinessGates: []corev1.PodReadinessGate{{ConditionType: gatedpod.DefaultConditionType}},
-			Containers:     []corev1.Container{{Name: "app", Ports: []corev1.ContainerPort{{Name: "sync-status", ContainerPort: 8081}}}},
-		},
+		Spec:   corev1.PodSpec{Containers: []corev1.Container{{Name: "app"}}},
 		Status: corev1.PodStatus{PodIP: fmt.Sprint("192.0.2.", len(c.replicas)), ContainerStatuses: []corev1.ContainerStatus{{Name: "app"}}},
-	}}
-	c.replicas = append(c.replicas, r)
+	}
+	if !kind.ungated {
+		pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: gatedpod.DefaultConditionType}}
+	}
+	if !kind.noStatusPort {
+		pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{Name: "sync-status", ContainerPort: 8081}}
+	}
+	r.versions, c.replicas = []*corev1.Pod{pod}, append(c.replicas, r)
 	c.restart(r)
+	return r
+}
+
+func (c *cluster) stamp() metav1.Time { return metav1.NewTime(c.now().Truncate(time.Second)) }
+
+func (c *cluster) changePolicy() {
+	c.policy++
+	for _, r := range c.replicas {
+		if !r.frozen {
+			r.policy = c.policy
+		}
+	}
+}
+
+func (c *cluster) catalog() *webhooks.Catalog {
+	var registrations []webhooks.Registration
+	var services []*corev1.Service
+	for name, selector := range map[string]map[string]string{"webhook": {"app": "webhook"}, "second": {"second": "true"}} {
+		service := &corev1.Service{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+			Spec:       corev1.ServiceSpec{Selector: selector, Ports: []corev1.ServicePort{{Port: 443}}},
+		}
+		if name == "webhook" {
+			service.Annotations = maps.Clone(c.annotations)
+		}
+		if !c.noService {
+			services = append(services, service)
+		}
+		if !c.unregistered {
+			registrations = append(registrations, webhooks.Registration{
+				Kind: webhooks.Validating.Name, Weight: webhooks.FailClosed, Name: name, Port: 443, ServerName: name + ".test.svc", CABundle: []byte(c.bundle),
+				Service:   types.NamespacedName{Namespace: namespace, Name: name},
+				Admission: &admissionv1.ValidatingWebhook{SideEffects: new(admissionv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"}},
+			})
+		}
+	}
+	return webhooks.NewCatalog(registrations, services)
 }
 
 func (r *replica) store(change func(*corev1.Pod)) {
@@ -117,19 +193,22 @@ func (r *replica) store(change func(*corev1.Pod)) {
 func (c *cluster) restart(r *replica) {
 	c.advance(time.Second)
 	r.process++
+	r.policy, r.frozen = c.policy, false
 	r.store(func(pod *corev1.Pod) {
 		setCondition(pod, corev1.PodCondition{Type: corev1.ContainersReady, Status: corev1.ConditionTrue})
 		pod.Status.ContainerStatuses[0] = corev1.ContainerStatus{
 			Name: "app", Ready: true, RestartCount: int32(r.process),
-			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(c.now().Truncate(time.Second))}},
+			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: c.stamp()}},
 		}
 	})
 }
 
-// replace stands for an eviction. As in a StatefulSet, the new pod has the old one's name.
+// replace makes the pod again. As in a StatefulSet, the new one has the old one's name.
 func (c *cluster) replace(r *replica) {
-	r.health, r.answersWrongly = synced, false
-	r.store(func(pod *corev1.Pod) { pod.UID, pod.Status.Conditions = pod.UID+"+", nil })
+	r.health, r.replaceAt = synced, time.Time{}
+	r.store(func(pod *corev1.Pod) {
+		pod.UID, pod.Status.Conditions, pod.CreationTimestamp, pod.DeletionTimestamp = pod.UID+"+", nil, c.stamp(), nil
+	})
 	c.restart(r)
 }
 
@@ -143,7 +222,11 @@ func (r *replica) blip(meanwhile func()) {
 	}
 }
 
-func (r *replica) serves() bool { return r.gate().Open && gatedpod.IsTrue(r.pod(), corev1.PodReady) }
+func (r *replica) letIn() bool { return r.gate().Open || !r.gated() }
+
+func (r *replica) serves() bool {
+	return r.letIn() && gatedpod.IsTrue(r.pod(), corev1.PodReady) && r.pod().DeletionTimestamp == nil
+}
 
 func (r *replica) crash() {
 	r.store(func(pod *corev1.Pod) {
@@ -153,11 +236,12 @@ func (r *replica) crash() {
 
 // followGate is the kubelet's part.
 func (r *replica) followGate() {
-	if ready := r.running() && r.gate().Open; ready != gatedpod.IsTrue(r.pod(), corev1.PodReady) {
+	if ready := r.running() && r.letIn(); ready != gatedpod.IsTrue(r.pod(), corev1.PodReady) {
 		r.store(func(pod *corev1.Pod) {
 			setCondition(pod, corev1.PodCondition{Type: corev1.PodReady, Status: gatedpod.Gate{Open: ready}.Status()})
 		})
 	}
+	r.replacing = r.replacing && !r.serves()
 }
 
 func setCondition(pod *corev1.Pod, to corev1.PodCondition) {
@@ -178,14 +262,6 @@ func (a apiClient) Get(_ context.Context, name string, _ metav1.GetOptions) (*co
 	return a.cluster.replica(name).pod(), nil
 }
 
-func (a apiClient) List(context.Context, metav1.ListOptions) (*corev1.PodList, error) {
-	list := &corev1.PodList{}
-	for _, r := range a.cluster.replicas {
-		list.Items = append(list.Items, *r.pod())
-	}
-	return list, nil
-}
-
 func (a apiClient) EvictV1(_ context.Context, eviction *policyv1.Eviction) error {
 	c, r := a.cluster, a.cluster.replica(eviction.Name)
 	c.t.Logf("%s evicts %s", a.name, eviction.Name)
@@ -193,7 +269,11 @@ func (a apiClient) EvictV1(_ context.Context, eviction *policyv1.Eviction) error
 		return apierrors.NewTooManyRequests("the budget is spent", 0)
 	}
 	checkEviction(c, r)
-	c.replace(r)
+	r.replaceAt, r.replacing, r.issuer = c.now().Add(replaceTime), true, c.bundle
+	r.store(func(pod *corev1.Pod) {
+		pod.DeletionTimestamp = new(c.stamp())
+		setCondition(pod, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "EvictionByEvictionAPI", LastTransitionTime: c.stamp()})
+	})
 	return nil
 }
 
@@ -205,7 +285,10 @@ func (a apiClient) Patch(_ context.Context, name string, _ types.PatchType, data
 	}
 	current := func() bool { return patch.ResourceVersion == "" || patch.ResourceVersion == r.pod().ResourceVersion }
 	to := gatedpod.ReadGate(&patch, gatedpod.DefaultConditionType)
-	c.t.Logf("%s writes %s: %t/%s", a.name, name, to.Open, to.Reason)
+	c.t.Logf("%s %s writes %s: %t/%s: %s", c.now().Format(time.TimeOnly), a.name, name, to.Open, to.Reason, to.Message)
+	if !r.gated() {
+		c.t.Fatalf("%s has no gate", name)
+	}
 	c.writes++
 	witnessed := current() && needsWitness(r, to)
 	if witnessed {
@@ -226,6 +309,9 @@ func (a apiClient) Patch(_ context.Context, name string, _ types.PatchType, data
 			r.openFor = 0
 		case to.Open:
 			r.openFor = r.process
+		}
+		if to.Open && !r.gate().Open {
+			r.openings++
 		}
 		r.store(func(pod *corev1.Pod) { setCondition(pod, patch.Status.Conditions[0]) })
 		return true

@@ -1,17 +1,19 @@
 package property_test
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
+	"syncgate.dev/syncgate/internal/answer"
 	"syncgate.dev/syncgate/internal/controller/election"
 	"syncgate.dev/syncgate/internal/controller/evidence"
 	"syncgate.dev/syncgate/internal/controller/metrics"
@@ -35,13 +37,18 @@ type controller struct {
 	cutOff     bool
 	reconciler *reconcile.Reconciler
 
-	cached  map[types.NamespacedName]*corev1.Pod
-	bundle  string
+	// seen is how many versions of each pod the cache has had, and edits how many of the cluster's.
+	seen    map[*replica]int
+	edits   int
 	catalog *webhooks.Catalog
-	// due is when each queued pod is to be synced.
-	due     map[types.NamespacedName]time.Time
-	syncing map[types.NamespacedName]bool
-	probes  []*worker
+	bundle  string
+	// following has a function for each watch of pods without the gate that has yet to sync.
+	following []func()
+	// toDecide and due say when each queued Service is to be decided, and each queued pod synced.
+	toDecide map[reconcile.Key]time.Time
+	due      map[types.NamespacedName]time.Time
+	syncing  map[types.NamespacedName]bool
+	probes   []*worker
 	// saidNotReady is the processes whose last status to reach this controller said so.
 	saidNotReady map[proof]bool
 	// passed is all the passing evidence that has reached this process.
@@ -59,16 +66,25 @@ type proof struct {
 // boot starts a new process, which knows nothing.
 func (c *controller) boot() {
 	*c = controller{
-		name: c.name, cluster: c.cluster, cutOff: c.cutOff, saidNotReady: map[proof]bool{},
-		cached: map[types.NamespacedName]*corev1.Pod{}, due: map[types.NamespacedName]time.Time{},
-		syncing: map[types.NamespacedName]bool{}, passed: map[proof]bool{},
+		name: c.name, cluster: c.cluster, cutOff: c.cutOff, saidNotReady: map[proof]bool{}, passed: map[proof]bool{},
+		seen: map[*replica]int{}, toDecide: map[reconcile.Key]time.Time{}, due: map[types.NamespacedName]time.Time{},
+		syncing: map[types.NamespacedName]bool{},
 	}
 	c.reconciler = reconcile.New(reconcile.World{
-		Gate:          gatedpod.DefaultConditionType,
-		CachedPod:     func(key types.NamespacedName) *corev1.Pod { return c.cached[key] },
+		Gate: gatedpod.DefaultConditionType,
+		CachedPod: func(key types.NamespacedName) *corev1.Pod {
+			if r := c.cluster.replica(key.Name); c.seen[r] > 0 {
+				return r.versions[c.seen[r]-1]
+			}
+			return nil
+		},
+		Follow: func(_ context.Context, _ *webhooks.Service, onSynced func()) {
+			c.following = append(c.following, onSynced)
+		},
 		Catalog:       func() *webhooks.Catalog { return c.catalog },
 		Authority:     func() election.Authority { return c.authority },
-		Enqueue:       c.enqueue,
+		QueueDecide:   func(key reconcile.Key) { c.toDecide[key] = c.cluster.now() },
+		QueueSync:     func(key types.NamespacedName) { c.due[key] = c.cluster.now() },
 		Await:         func(context.Context, []<-chan struct{}) {},
 		AllowEviction: true,
 		Pods:          func(string) reconcile.PodClient { return apiClient{c} },
@@ -77,62 +93,64 @@ func (c *controller) boot() {
 		Metrics:       unusedMetrics,
 		Clock:         c.cluster.clock,
 	})
-	c.seeBundle()
+	c.seeServices()
 	for _, r := range c.cluster.replicas {
+		c.seen[r] = len(r.versions) - 1
 		c.see(r)
-	}
-	for _, r := range c.cluster.replicas {
-		c.reconciler.Track(quiet, r.key)
-	}
-}
-
-func (c *controller) enqueue(key types.NamespacedName) { c.due[key] = c.cluster.now() }
-
-func (c *controller) enqueueAll() {
-	for key := range c.cached {
-		c.enqueue(key)
 	}
 }
 
 func (c *controller) setAuthority(to election.Authority) {
-	if c.authority != to {
-		c.authority = to
-		c.enqueueAll()
-	}
+	c.authority = to
+	c.reconciler.AuthorityChanged(quiet)
 }
 
+// see gives the cache each version in turn, as a watch does.
 func (c *controller) see(r *replica) {
-	if c.cached[r.key] != r.pod() {
-		c.cached[r.key] = r.pod()
-		c.enqueue(r.key)
+	for c.seen[r] < len(r.versions) {
+		c.seen[r]++
+		c.reconciler.PodChanged(quiet, r.key)
 	}
 }
 
-func (c *controller) seeBundle() {
-	if c.catalog != nil && c.bundle == c.cluster.bundle {
+func (c *controller) seeServices() {
+	if c.catalog != nil && c.edits == c.cluster.edits {
 		return
 	}
-	c.bundle = c.cluster.bundle
-	c.catalog = webhooks.NewCatalog([]webhooks.Registration{{
-		Kind: webhooks.Validating.Name, Weight: webhooks.FailClosed, Name: "webhook", Port: 443, ServerName: "webhook.test.svc", CABundle: []byte(c.bundle),
-		Service: types.NamespacedName{Namespace: namespace, Name: "webhook"},
-	}}, []*corev1.Service{{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "webhook", Annotations: c.cluster.annotations},
-		Spec:       corev1.ServiceSpec{Selector: map[string]string{"app": "webhook"}, Ports: []corev1.ServicePort{{Port: 443}}},
-	}})
-	c.enqueueAll()
+	c.edits, c.bundle, c.catalog = c.cluster.edits, c.cluster.bundle, c.cluster.catalog()
+	for _, name := range []string{"webhook", "second"} {
+		c.reconciler.ServiceChanged(quiet, types.NamespacedName{Namespace: namespace, Name: name})
+	}
 }
 
-// work syncs the pod if it is due, and no other worker has it.
+// work decides for the Services that are due, and syncs the pod if it is due and no other worker has it.
 func (c *controller) work(r *replica) {
+	for ; len(c.following) > 0; c.following = c.following[1:] {
+		for _, one := range c.cluster.replicas {
+			if !one.gated() {
+				c.see(one)
+				c.reconciler.PodChanged(quiet, one.key)
+			}
+		}
+		c.following[0]()
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(c.toDecide), func(a, b reconcile.Key) int { return cmp.Compare(a.Service, b.Service) }) {
+		if !c.toDecide[key].After(c.cluster.now()) {
+			delete(c.toDecide, key)
+			c.cluster.advance(time.Millisecond)
+			if deadline := c.reconciler.Decide(quiet, key); !deadline.IsZero() {
+				c.toDecide[key] = evidence.Earliest(c.toDecide[key], deadline)
+			}
+		}
+	}
 	if due, queued := c.due[r.key]; !queued || due.After(c.cluster.now()) || c.syncing[r.key] {
 		return
 	}
 	delete(c.due, r.key)
 	c.syncing[r.key] = true
 	c.cluster.advance(time.Millisecond)
-	if recheckAt := c.reconciler.Sync(quiet, r.key); !recheckAt.IsZero() {
-		c.due[r.key] = evidence.Earliest(c.due[r.key], recheckAt)
+	if retryAt := c.reconciler.Sync(quiet, r.key); !retryAt.IsZero() {
+		c.due[r.key] = evidence.Earliest(c.due[r.key], retryAt)
 	}
 	c.syncing[r.key] = false
 }
@@ -174,7 +192,7 @@ func (c *controller) begin(p *worker, lost bool) {
 		p.proof.bundle = string(p.Registrations[0].CABundle)
 	}
 	switch {
-	case lost || c.cutOff || !r.running() || p.Kind == probe.Status && r.health == unreachable:
+	case lost || c.cutOff || r.hidden || !r.running() || p.Kind == probe.Status && r.health == unreachable:
 		p.result = probe.Result{Reason: p.Kind.NoReply, NoReply: true, Transient: true}
 	case p.Kind == probe.Status:
 		p.result = statusResults[r.health]
@@ -182,10 +200,15 @@ func (c *controller) begin(p *worker, lost bool) {
 		p.result = probe.Result{Reason: gatedpod.CABundleMissing}
 	case p.proof.bundle != r.issuer:
 		p.result = probe.Result{Reason: gatedpod.CertificateUntrusted}
-	case p.Kind == probe.Canary && r.answersWrongly:
-		p.result = probe.Result{Reason: gatedpod.CanaryFailed}
+	case p.Kind == probe.Handshake:
+		p.result = probe.Result{CA: probe.Certificate{NotAfter: c.cluster.now().AddDate(1, 0, 0).Truncate(1000 * time.Hour)}}
+		p.result.Certificate = p.result.CA
 	default:
-		p.result = probe.Result{}
+		verdict := map[bool]answer.Verdict{true: answer.Deny, false: answer.Allow}[denies(r.policy)]
+		p.result = probe.Result{Answers: answer.Sheet{p.Kind.Name: {Verdict: verdict, Digest: string(verdict)}}, Calls: 1}
+		if p.Kind == probe.Canary && verdict != answer.Deny {
+			p.result.Reason, p.result.WronglyAllowed = gatedpod.CanaryFailed, true
+		}
 	}
 }
 
@@ -224,7 +247,12 @@ func (c *controller) probeNow(r *replica) {
 func (c *controller) probeIfDue(r *replica) {
 	for _, p := range c.probesOf(r) {
 		c.deliver(p)
-		if latest := p.series.Latest(); !latest.Passes() || p.series.Wanted() || c.cluster.now().Sub(latest.Ended) > max(p.Kind.Interval, 10*time.Second) {
+		latest := p.series.Latest()
+		due := !latest.Passes() || c.cluster.now().Sub(latest.Ended) > max(p.Kind.Interval, 10*time.Second)
+		if p.Kind.IsCall() {
+			due = !latest.Confirmed() || !latest.Passes() && p.series.Stake() == evidence.GateClosed
+		}
+		if due || p.series.Wanted() {
 			c.begin(p, false)
 			c.deliver(p)
 		}

@@ -15,28 +15,42 @@ import (
 // tick is the step in which time passes at rest.
 const tick = 2 * time.Second
 
-func newCluster(t *rapid.T) *cluster {
-	c := &cluster{t: t, clock: clocktesting.NewFakePassiveClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)), bundle: "A"}
+const (
+	canaryKey = gatedpod.CanaryPrefix + "a"
+	canary    = "{expect: deny, object: {apiVersion: example.com/v1, kind: Widget}}"
+)
+
+func newCluster(t *rapid.T, settled bool) *cluster {
+	c := &cluster{t: t, clock: clocktesting.NewFakePassiveClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)), bundle: "A", settled: settled}
 	c.duringWrite = func() error { return nil }
-	for range rapid.SampledFrom([]int{2, 2, 3, 1, 5}).Draw(t, "replicas") {
-		c.addReplica(map[string]string{
-			gatedpod.KeyOpenAfter:  pick(t, "open-after", "", "", "", "20s"),
-			gatedpod.KeyLastResort: pick(t, "last-resort", "", "", "", "10s", "never"),
-		})
+	for range pick(t, "replicas", 3, 2, 2, 1, 5) {
+		c.addReplica(c.drawTemplate())
 	}
 	c.annotations = map[string]string{
-		gatedpod.CanaryPrefix + "a": pick(t, "canary", "", "{expect: deny, object: {apiVersion: example.com/v1, kind: Widget}}"),
-		gatedpod.KeyReplaceAfter:    pick(t, "replace-after", "", "1s"),
+		canaryKey:                pick(t, "canary", "", canary),
+		gatedpod.KeyReplaceAfter: pick(t, "replace-after", "", "1s"),
+		gatedpod.KeyCompare:      pick(t, "compare", "", "true"),
 	}
 	c.controllers = []*controller{{name: "first", cluster: c}, {name: "second", cluster: c}}
 	for _, one := range c.controllers {
 		one.boot()
 	}
 	c.lead(c.controllers[0])
-	if rapid.IntRange(0, 3).Draw(t, "cold start") < 3 {
-		c.rest(3 * tick)
+	if settled || rapid.IntRange(0, 3).Draw(t, "cold start") < 3 {
+		c.rest(5 * tick)
 	}
 	return c
+}
+
+func (c *cluster) drawTemplate() template {
+	rarely := func(label string) bool { return pick(c.t, label, false, false, false, false, true) }
+	kind := template{ungated: rarely("no gate"), noStatusPort: rarely("no status port"), inSecond: rarely("in a second Service")}
+	// With this set, a last resort takes no longer after any failure.
+	if kind.annotations = map[string]string{gatedpod.KeyLastResort: "60s"}; !c.settled {
+		kind.annotations[gatedpod.KeyOpenAfter] = pick(c.t, "open-after", "", "", "", "20s")
+		kind.annotations[gatedpod.KeyLastResort] = pick(c.t, "last-resort", "60s", "60s", "60s", "10s", "never")
+	}
+	return kind
 }
 
 func pick[T any](t *rapid.T, label string, choices ...T) T {
@@ -64,11 +78,16 @@ func (c *cluster) rest(duration time.Duration) {
 	c.duringWrite = func() error { return nil }
 	for end := c.now().Add(duration); c.now().Before(end); c.advance(tick) {
 		for _, one := range c.controllers {
-			one.seeBundle()
+			one.seeServices()
 			for _, r := range c.replicas {
+				if !r.replaceAt.IsZero() && c.now().After(r.replaceAt) {
+					c.replace(r)
+				}
 				r.followGate()
 				one.see(r)
 				one.probeIfDue(r)
+			}
+			for _, r := range c.replicas {
 				one.work(r)
 			}
 		}
@@ -147,7 +166,8 @@ func (c *cluster) anyTimeSteps() []step {
 			c.restart(r)
 		}},
 		{"crash", func(_ *controller, r *replica) { r.crash() }},
-		{"change the answers", func(_ *controller, r *replica) { r.answersWrongly = !r.answersWrongly }},
+		{"change the answers", func(_ *controller, r *replica) { r.policy++ }},
+		{"change the policy", func(*controller, *replica) { c.changePolicy() }},
 		{"evict", func(_ *controller, r *replica) { c.replace(r) }},
 		{"the kubelet restarts", func(one *controller, r *replica) { r.blip(func() { one.see(r); one.work(r) }) }},
 		{"cut off or reconnect", func(one *controller, _ *replica) { one.cutOff = !one.cutOff }},
@@ -165,8 +185,8 @@ func (c *cluster) anyTimeSteps() []step {
 			}
 		}},
 		{"change the bundle", func(one *controller, _ *replica) {
-			c.bundle = pick(t, "bundle", "A", "B", "")
-			one.seeBundle()
+			c.bundle, c.edits = pick(t, "bundle", "A", "B", ""), c.edits+1
+			one.seeServices()
 		}},
 		{"reload the certificate", func(_ *controller, r *replica) { r.issuer = pick(t, "issuer", "A", "B") }},
 		{"override", func(_ *controller, r *replica) {
@@ -185,7 +205,7 @@ func (c *cluster) betweenWriteSteps() []step {
 		{"let the Lease lapse", func(*controller, *replica) { c.lead(nil) }},
 		{"reboot the controller", func(one *controller, _ *replica) { one.boot() }},
 		{"stall", func(*controller, *replica) { c.advance(pick(c.t, "stall", time.Second, 45*time.Second)) }},
-		{"rest", func(*controller, *replica) { c.rest(3 * tick) }},
+		{"rest", func(*controller, *replica) { c.rest(4 * tick) }},
 		{"rest long", func(*controller, *replica) { c.restUntilServed() }},
 	}
 }

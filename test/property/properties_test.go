@@ -25,7 +25,11 @@ const (
 	closesInTheEnd = "a pod that is not ready is closed in the end"
 	neverWorse     = "a Service that would work with no gate is served within the last-resort time"
 	notOnOwnWord   = "no gate opens on a pod that says it is not ready"
-	evictsSafely   = "only a closed pod that has served is evicted, and only beside an open one"
+	evictsSafely   = "only a pod that the rules would close is evicted"
+	oneAtATime     = "pods are evicted one at a time"
+	asGoodAsTwin   = "a gated Service is never worse than its twin"
+	staysClosed    = "a pod that is closed for one check is not opened by what happens to another"
+	findsTheStale  = "comparing closes the replica that is behind"
 )
 
 // longestChain outlasts a slow probe, the wait for a stale pod's witness, and a rewritten message.
@@ -50,7 +54,7 @@ func TestMain(m *testing.M) {
 
 func TestRandomHistories(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		c := newCluster(t)
+		c := newCluster(t, false)
 		c.live()
 
 		leader := pick(t, "last leader", c.controllers...)
@@ -63,6 +67,9 @@ func TestRandomHistories(t *testing.T) {
 			c.violated(nothingFlaps, "%d more were sent", c.writes-before)
 		}
 		for _, r := range c.replicas {
+			if !r.gated() {
+				continue
+			}
 			if !leader.cutOff {
 				checkAtRest(c, r)
 			} else if passes(c, r) && r.override() == "" && !r.gate().Open && slices.ContainsFunc(c.controllers, func(one *controller) bool { return !one.cutOff }) {
@@ -78,25 +85,41 @@ func (c *cluster) restUntilServed() {
 	if !slices.ContainsFunc(c.controllers, func(one *controller) bool { return one.authority != election.Follow }) {
 		c.lead(nil)
 	}
-	c.rest(time.Minute + 4*tick)
+	c.rest(time.Minute + 10*tick)
 	// What the status endpoint or a canary says does not stop a replica from taking calls.
 	worksUngated := func(r *replica) bool {
-		return r.running() && r.health != unsynced && r.issuer == c.bundle && r.override() != "closed" && r.pod().Annotations[gatedpod.KeyLastResort] != "never"
+		return r.running() && (r.health != unsynced || !r.hasStatusPort()) && r.issuer == c.bundle && r.override() != "closed" && r.pod().Annotations[gatedpod.KeyLastResort] != "never"
 	}
 	if i := slices.IndexFunc(c.replicas, worksUngated); i >= 0 && !slices.ContainsFunc(c.replicas, (*replica).serves) {
 		c.violated(neverWorse, "%s is %+v", c.replicas[i].key, c.replicas[i].gate())
 	}
 }
 
-func (c *cluster) hasCanary() bool { return c.annotations[gatedpod.CanaryPrefix+"a"] != "" }
+func (c *cluster) hasCanary() bool { return c.annotations[canaryKey] == canary }
 
+func (c *cluster) compares() bool { return c.annotations[gatedpod.KeyCompare] != "" }
+
+// passes leaves open which answer is right where replicas are compared and differ.
 func passes(c *cluster, r *replica) bool {
-	return r.running() && r.health == synced && r.issuer == c.bundle && (!r.answersWrongly || !c.hasCanary())
+	differs := slices.ContainsFunc(c.replicas, func(other *replica) bool { return denies(other.policy) != denies(r.policy) })
+	return r.running() && (r.health == synced || !r.hasStatusPort()) && r.issuer == c.bundle && (denies(r.policy) || !c.hasCanary()) && !(c.compares() && differs)
 }
 
 func checkEviction(c *cluster, r *replica) {
 	if r.gate().Open || r.openFor != r.process || r.override() != "" || !slices.ContainsFunc(c.replicas, (*replica).serves) {
 		c.violated(evictsSafely, "%s is %+v", r.key, r.gate())
+	}
+	if !c.settled {
+		return
+	}
+	if c.answersRightly(r) && r.health == synced && !r.frozen {
+		c.violated(evictsSafely, "%s is healthy, though %+v", r.key, r.gate())
+	}
+	if i := slices.IndexFunc(c.replicas, func(other *replica) bool {
+		// A StatefulSet makes no pod while an earlier one is not Ready.
+		return other.replacing && (other.key.Name < r.key.Name || other.replaceAt.IsZero())
+	}); i >= 0 {
+		c.violated(oneAtATime, "%s goes before %s is replaced", r.key, c.replicas[i].key)
 	}
 }
 
@@ -108,16 +131,18 @@ func checkOpening(writer *controller, r *replica, to gatedpod.Gate) {
 		c.violated(notOnOwnWord, "%s opens as %s", r.key, to.Reason)
 	}
 	switch {
-	case !to.Open:
+	// What must have passed depends on the Services, which come and go in the settled histories.
+	case !to.Open || c.settled:
+	case to.Reason == gatedpod.Ready && r.gate().Open && r.gate().Reason == gatedpod.Ready && r.openFor == r.process:
 	case to.Reason == gatedpod.Ready:
 		certificate := proof{replica: r, process: r.process, kind: probe.Handshake, bundle: writer.bundle}
 		canary := proof{replica: r, process: r.process, kind: probe.Canary, bundle: writer.bundle}
-		if !r.running() || !writer.passed[status] || !writer.passed[certificate] || c.hasCanary() && !writer.passed[canary] {
+		if !r.running() || r.hasStatusPort() && !writer.passed[status] || !writer.passed[certificate] || c.hasCanary() && !writer.passed[canary] {
 			c.violated(onlyOnEvidence, "process %d of %s has not passed every check", r.process, r.key)
 		}
 	case to.Reason == gatedpod.OpenedAsLastResort && r.pod().Annotations[gatedpod.KeyLastResort] != "never":
 	case to.Reason == gatedpod.Held:
-		if r.openFor != r.process {
+		if r.openFor != r.process && (!to.Suspended || r.pod().Annotations[gatedpod.KeyLastResort] == "never") {
 			c.violated(onlyOnEvidence, "process %d of %s is Held, but was never open", r.process, r.key)
 		}
 	case to.Reason == gatedpod.Overridden && r.override() == "open":
@@ -139,7 +164,7 @@ func needsWitness(r *replica, to gatedpod.Gate) bool {
 }
 
 func checkClosing(c *cluster, r *replica) {
-	if !slices.ContainsFunc(c.replicas, func(other *replica) bool { return other.gate().Open && other.closing == 0 }) {
+	if !slices.ContainsFunc(c.replicas, func(other *replica) bool { return other.letIn() && other.closing == 0 }) {
 		c.violated(neverTheLast, "that of %s", r.key)
 	}
 }
@@ -155,13 +180,13 @@ func checkAtRest(c *cluster, r *replica) {
 		if !gate.Open || gate.Reason != gatedpod.Ready {
 			c.violated(opensInTheEnd, "%s is %+v", r.key, gate)
 		}
-	case !r.running() || r.health == unsynced && gate.Reason != gatedpod.OpenedAfterTimeout:
+	case !r.running() || r.health == unsynced && r.hasStatusPort() && gate.Reason != gatedpod.OpenedAfterTimeout:
 		if gate.Open {
 			c.violated(closesInTheEnd, "%s is %+v", r.key, gate)
 		}
 	// A pod that said it was not ready, and then fell silent, waits for the last resort.
-	case r.openFor == r.process && !gate.Open && (gate.Witnessed || r.health != unreachable && r.health != garbled):
-		if !slices.ContainsFunc(c.replicas, func(other *replica) bool { return other.gate().Reason == gatedpod.Ready }) {
+	case gate.Witnessed:
+		if !slices.ContainsFunc(c.replicas, (*replica).serves) {
 			c.violated(neverTheLast, "%s stays closed with no witness left", r.key)
 		}
 	}

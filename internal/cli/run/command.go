@@ -41,6 +41,7 @@ func Attach(cmd *cobra.Command, global *flags.Global) {
 	set.StringVar(&c.options.Selector, "selector", "", "manage only the pods that match this label selector")
 	set.BoolVar(&c.options.Observe, "observe", false, "judge every pod behind a webhook Service, gated or not, and write nothing")
 	set.BoolVar(&c.options.TestCalls, "test-calls", false, "send each webhook small dry-run reviews, unless its Service opts out")
+	set.BoolVar(&c.options.Compare, "compare", false, "compare the answers of each webhook's replicas to dry-run samples, unless its Service opts out")
 	set.BoolVar(&c.options.AllowEviction, "allow-eviction", false, "evict failing pods whose Service has syncgate.dev/replace-after")
 	set.BoolVar(&c.leaderElect, "leader-elect", true, "let only the holder of a Lease close gates")
 	set.StringVar(&c.options.LeaderElectionNamespace, "leader-elect-namespace", "", "namespace of the Lease (default the pod's own, else kube-system)")

@@ -1,7 +1,9 @@
 package decision
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"syncgate.dev/syncgate/internal/controller/evidence"
@@ -9,216 +11,212 @@ import (
 	"syncgate.dev/syncgate/internal/probe"
 )
 
-// bundleWait is how long an injector gets to fill an empty bundle. Past it, the bundle is probably one that
-// is filled only once the pods are Ready.
-const bundleWait = 60 * time.Second
-
-// rules run in order, and the first that applies gives the verdict. If none does, the gate is shut.
-var rules = []func(*Input, Assessment) (Verdict, bool){
-	overriddenClosed,
-	released,
-	overriddenOpen,
-	allPass,
-	openWithoutEvidenceStands,
-	servedPodClosesOnlyWithWitness,
-	awaitFirstResult,
-	openAfterTimeout,
-	openUnverified,
-	openAsLastResort,
+// decider is one call of Decide.
+type decider struct {
+	Input
+	out  Output
+	pods []pod
 }
 
-// Decide returns what the gate should be, given the input and its assessment.
-func Decide(in *Input, found Assessment) Verdict {
-	for _, rule := range rules {
-		if verdict, applies := rule(in, found); applies {
-			return dampen(in, verdict)
+// pod is a replica within one decision.
+type pod struct {
+	*Replica
+	*Verdict
+	findings
+	// serving turns false as soon as the decision closes the gate.
+	serving bool
+	// closedFor is set if the gate is closed on a witness's word.
+	closedFor *failure
+}
+
+// Decide returns what should be so, and updates the memory of the Services and replicas.
+func Decide(in Input) Output {
+	d := &decider{Input: in, pods: make([]pod, len(in.Replicas))}
+	d.out = Output{Verdicts: make([]Verdict, len(in.Replicas)), Reports: make([]Report, len(in.Services))}
+	for i, s := range in.Services {
+		s.begin(&d.out.Reports[i], in)
+	}
+	for i, r := range in.Replicas {
+		p := &d.pods[i]
+		*p = pod{Replica: r, Verdict: &d.out.Verdicts[i]}
+		r.recall(in.Now)
+		p.findOwnWord()
+		p.serving = r.serves() && (!r.Gated || p.ownWord == nil && r.Config.Override != gatedpod.OverrideClosed)
+		d.vote(p)
+	}
+	for i := range d.pods {
+		d.findFailures(&d.pods[i])
+	}
+	for _, s := range in.Services {
+		d.judgeChecks(s)
+	}
+	// Gates that are closed keep their place in the budget, and a certain failure goes before a doubtful one.
+	for turn := range 3 {
+		for i := range d.pods {
+			if p := &d.pods[i]; p.turn() == turn {
+				p.remember(d.Now)
+				p.To = d.gate(p)
+			}
 		}
 	}
-	verdict := shut(in, found.Reason, found.Message)
-	if found.Hint != "" && !in.Covered() {
-		verdict.Gate.Message += "; " + found.Hint
+	if in.Role == Lead {
+		d.evict()
 	}
-	verdict.RecheckAt = evidence.Earliest(timeoutAt(in), unverifiedAt(in, found))
-	if due := lastResortAt(in, found); !due.IsZero() {
-		verdict.RecheckAt = evidence.Earliest(verdict.RecheckAt, evidence.Latest(due, nextLook(in, slowLook)))
+	for _, s := range in.Services {
+		d.takeTurns(s)
+		s.reportDisagreements()
+		s.end(in.Role)
 	}
-	// The sibling that gives this registration its veto may go.
-	if found.Ignorable {
-		verdict.RecheckAt = evidence.Earliest(verdict.RecheckAt, nextLook(in, slowLook))
-	}
-	return verdict
+	return d.out
 }
 
-// dampen holds back the reopening of a flapping pod, unless it was closed for the sake of siblings that are gone.
-func dampen(in *Input, verdict Verdict) Verdict {
-	reopens := !in.Gate.Open && in.Covered() && (verdict.Gate.Reason == gatedpod.Ready || verdict.Gate.Reason == gatedpod.Held)
+func (p *pod) turn() int {
 	switch {
-	case !reopens || !in.Now.Before(in.ReopenAt) || in.Gate.Witnessed && in.Unserved:
-		return verdict
-	case in.Gate.Witnessed:
-		return Verdict{Gate: in.Gate, RecheckAt: evidence.Earliest(in.ReopenAt, nextLook(in, quickLook))}
+	case p.Gated && (!p.Gate.Open || p.Closing):
+		return 0
+	case p.refused:
+		return 1
 	default:
-		return Verdict{Gate: in.Gate, RecheckAt: in.ReopenAt}
+		return 2
 	}
 }
 
-func overriddenClosed(in *Input, _ Assessment) (Verdict, bool) {
-	if in.Config.Override != gatedpod.OverrideClosed {
-		return Verdict{}, false
-	}
-	return shut(in, gatedpod.Overridden, "closed by the annotation "+gatedpod.KeyOverride+"; remove it to let the checks decide"), true
-}
-
-func released(in *Input, _ Assessment) (Verdict, bool) {
-	return keep(in), in.Gate.Open && in.Gate.Reason == gatedpod.Released
-}
-
-func overriddenOpen(in *Input, _ Assessment) (Verdict, bool) {
-	if in.Config.Override != gatedpod.OverrideOpen {
-		return Verdict{}, false
-	}
-	return open(in, gatedpod.Overridden, "opened by the annotation "+gatedpod.KeyOverride+"; remove it to let the checks decide"), true
-}
-
-func allPass(in *Input, found Assessment) (Verdict, bool) {
-	if found.Outcome != Passing {
-		return Verdict{}, false
-	}
-	verdict := open(in, gatedpod.Ready, found.Message)
-	if len(in.Ignored()) > 0 {
-		verdict.RecheckAt = nextLook(in, rareLook)
-	}
-	return verdict, true
-}
-
-// openWithoutEvidenceStands keeps a gate open through the failure that it was opened in spite of.
-func openWithoutEvidenceStands(in *Input, found Assessment) (Verdict, bool) {
-	stands := in.Gate.Reason == gatedpod.OpenedAfterTimeout ||
-		in.Gate.Reason == gatedpod.OpenedUnverified && found.Reason == gatedpod.CABundleMissing
-	return keep(in), stands && in.Gate.Open && in.Covered()
-}
-
-// servedPodClosesOnlyWithWitness is the rule for containers that have been let in: their own word closes the
-// gate, and any other failure does so only while a sibling can take their place.
-func servedPodClosesOnlyWithWitness(in *Input, found Assessment) (Verdict, bool) {
-	if !in.Covered() || !in.Gate.Open && !mayResume(in, found) {
-		return Verdict{}, false
-	}
-	switch found.Outcome {
-	case SelfReported:
-		return shut(in, found.Reason, found.Message), true
-	case Misconfigured:
-		return keepMisconfigured(in, found), true
-	case Shared:
-		if in.Gate.Witnessed {
-			return reopenIfUnwitnessed(in, found), true
-		}
-		return closeIfWitnessed(in, found), true
-	default:
-		// A miss may never be confirmed while the controller is short of CPU.
-		if verdict, applies := openAsLastResort(in, found); applies && !in.Gate.Open {
-			return verdict, true
-		}
-		verdict := keep(in)
-		if !in.Gate.Open {
-			verdict.RecheckAt = nextLook(in, slowLook)
-		}
-		return verdict, true
-	}
-}
-
-// mayResume reports whether whatever closed the gate of a pod that has served is over, or needed a witness.
-// A pod whose status endpoint said "not ready" and then fell silent has not taken that back.
-func mayResume(in *Input, found Assessment) bool {
-	silent := found.Kind == probe.Status && found.NoReply
-	return in.Config.Invalid == "" && (!silent || in.Gate.Witnessed || in.Gate.Reason == gatedpod.ContainersNotReady)
-}
-
-func keepMisconfigured(in *Input, found Assessment) Verdict {
+func (d *decider) gate(p *pod) gatedpod.Gate {
+	const byAnnotation = " by the annotation " + gatedpod.KeyOverride + "; remove it to let the checks decide"
 	switch {
-	case in.Gate.Reason == gatedpod.OpenedAsLastResort && SaysNotReady(in):
-		return shut(in, found.Reason, found.Message)
-	case in.Gate.Reason == gatedpod.OpenedAsLastResort:
-		return Verdict{Gate: inSpiteOf(in, found)}
-	case in.Config.Invalid != "":
-		return held(in, "kept open and unchecked, because "+found.Message)
+	case !p.Gated && d.Role != Observe:
+		return p.Gate
+	case d.Role == Follow && !d.rescues(p):
+		return p.Gate
+	case p.Config.Override == gatedpod.OverrideClosed:
+		return p.shut(gatedpod.Overridden, "closed"+byAnnotation)
+	case p.Gate.Open && p.Gate.Reason == gatedpod.Released:
+		return p.Gate
+	case p.Config.Override == gatedpod.OverrideOpen:
+		return p.open(gatedpod.Overridden, "opened"+byAnnotation)
+	case d.Role == Observe:
+		return p.observed()
+	case p.ownWord == nil && d.checkHasVanished(p):
+		return p.Gate
+	case p.passes():
+		return d.dampen(p, p.ready())
+	case p.Gate.Open && p.covered() && p.Gate.Reason == gatedpod.OpenedAfterTimeout:
+		return p.Gate
+	case p.covered() && p.ownWord != nil:
+		return p.shutFor(p.ownWord)
+	case p.covered() && p.Gate.Reason == gatedpod.OpenedAsLastResort:
+		return d.lastResortGate(p)
+	case p.covered() && !p.fellSilent():
+		return d.dampen(p, d.servedGate(p))
 	default:
-		return held(in, fmt.Sprintf("kept open, since all else passes, in spite of %s: %s", found.Reason, found.Message))
+		return d.newGate(p)
 	}
 }
 
-func awaitFirstResult(in *Input, found Assessment) (Verdict, bool) {
-	// The gate is open for containers that are gone. If that happened while no controller watched, the new
-	// ones have been serving since, and may all be fine: only a result that is theirs beyond doubt closes it.
-	if in.Gate.Open && in.FoundRunning {
-		return keep(in), found.Outcome == Pending || found.Outcome == Unconfirmed
+// LooksCutOff reports whether the gate is what a leader leaves that cannot reach the pod.
+func LooksCutOff(gate gatedpod.Gate) bool {
+	return !gate.Open && gate.Reason.Info().Unreachable
+}
+
+// rescues reports whether a follower has found the pod passing for so long that the leader must be cut off.
+func (d *decider) rescues(p *pod) bool {
+	if !LooksCutOff(p.Gate) || !p.passes() {
+		return false
 	}
-	if found.Outcome != Pending {
-		return Verdict{}, false
+	return d.reached(evidence.Latest(p.lastChange(), p.reasonSeenAt).Add(rescueWait))
+}
+
+// checkHasVanished reports whether the gate stays closed for a check whose registration or Service has just gone.
+func (d *decider) checkHasVanished(p *pod) bool {
+	if p.Gate.Open || p.closedBy == "" || p.isRegistered(p.closedBy) {
+		p.vanishedAt = time.Time{}
+		return false
 	}
-	if in.Gate.Open {
-		return shut(in, gatedpod.ContainersNotReady, "a container has restarted, and its new process is not checked yet"), true
+	p.vanishedAt = cmp.Or(p.vanishedAt, d.Now)
+	return !d.reached(p.vanishedAt.Add(vanishedWait))
+}
+
+// fellSilent reports whether the status endpoint said "not ready" and has since stopped answering, which does not
+// take that back.
+func (p *pod) fellSilent() bool {
+	silent := len(p.failures) > 0 && p.failures[0].kind() == probe.Status && p.failures[0].NoReply
+	return silent && !p.Gate.Open && !p.Gate.Witnessed && p.Gate.Reason != gatedpod.ContainersNotReady
+}
+
+// dampen holds back the reopening of a flapping pod, unless a Service needs it.
+func (d *decider) dampen(p *pod, to gatedpod.Gate) gatedpod.Gate {
+	if to.Open && !p.Gate.Open && p.covered() && p.flaps.delay > 0 && p.unserved() == nil && !d.reached(p.flaps.reopenAt(p.Config)) {
+		return p.Gate
 	}
-	return keep(in), true
+	return to
 }
 
-func openAfterTimeout(in *Input, found Assessment) (Verdict, bool) {
-	if !reached(in, timeoutAt(in)) {
-		return Verdict{}, false
+// unserved returns one of the pod's Services in which no other replica can take its place, or nil.
+func (p *pod) unserved() *Service {
+	if i := slices.IndexFunc(p.Services, func(s *Service) bool { return s.Name != "" && s.others(p) == 0 }); i >= 0 {
+		return p.Services[i]
 	}
-	return open(in, gatedpod.OpenedAfterTimeout, fmt.Sprintf("opened because %s (%s) ran out, in spite of %s: %s",
-		gatedpod.KeyOpenAfter, *in.Config.OpenAfter, found.Reason, found.Message)), true
+	return nil
 }
 
-// openUnverified need not look at siblings: they are judged by the same live bundle, so none can pass it.
-func openUnverified(in *Input, found Assessment) (Verdict, bool) {
-	if !reached(in, unverifiedAt(in, found)) {
-		return Verdict{}, false
+func (p *pod) observed() gatedpod.Gate {
+	switch {
+	case p.ownWord != nil:
+		return p.shutFor(p.ownWord)
+	case len(p.failures) > 0:
+		return p.shutFor(&p.failures[0])
+	case p.pending:
+		return gatedpod.Gate{}
+	default:
+		return p.ready()
 	}
-	return open(in, gatedpod.OpenedUnverified, "opened unverified, since some charts fill the caBundle only once the pods are Ready: "+found.Message), true
 }
 
-// timeoutAt is when open-after runs out, or zero if it does not apply.
-func timeoutAt(in *Input) time.Time {
-	if in.Config.OpenAfter == nil || in.Config.Invalid != "" || !in.Containers.Running || in.Covered() {
-		return time.Time{}
+func (p *pod) ready() gatedpod.Gate {
+	return p.open(gatedpod.Ready, p.describePass())
+}
+
+func (p *pod) open(reason gatedpod.Reason, message string) gatedpod.Gate {
+	return gatedpod.Gate{Open: true, Reason: reason, Message: message, Covers: cmp.Or(p.Containers.NewestStart, p.Gate.Covers), Canaries: p.canaryResults()}
+}
+
+// openInSpiteOf words the message so that Gate.Cause finds the failure.
+func (p *pod) openInSpiteOf(f *failure, reason gatedpod.Reason, because string) gatedpod.Gate {
+	return p.open(reason, fmt.Sprintf("%s, in spite of %s: %s", because, f.Reason, f.Message))
+}
+
+func (d *decider) held(p *pod, f *failure, because string) gatedpod.Gate {
+	suspended := p.suspends(f)
+	if suspended && f.Reason != gatedpod.InvalidConfig {
+		because = "the check is suspended, since it tells no replica from another"
 	}
-	return in.Containers.NewestStart.Add(*in.Config.OpenAfter)
-}
-
-// unverifiedAt is when the wait for a bundle ends, or zero if it does not apply.
-func unverifiedAt(in *Input, found Assessment) time.Time {
-	if found.Reason != gatedpod.CABundleMissing || in.Config.TLS != gatedpod.TLSVerify {
-		return time.Time{}
+	gate := p.openInSpiteOf(f, gatedpod.Held, "kept open because "+because)
+	if gate.Suspended, gate.HeldSince = suspended, p.Gate.HeldSince; p.Gate.Reason != gatedpod.Held {
+		gate.HeldSince = d.Now.Truncate(time.Second)
 	}
-	return found.Since.Add(bundleWait)
+	return gate
 }
 
-func reached(in *Input, deadline time.Time) bool {
-	return !deadline.IsZero() && !in.Now.Before(deadline)
-}
-
-func keep(in *Input) Verdict {
-	return Verdict{Gate: in.Gate}
-}
-
-func open(in *Input, reason gatedpod.Reason, message string) Verdict {
-	return Verdict{Gate: gatedpod.Gate{Open: true, Reason: reason, Message: message, Covers: in.Containers.NewestStart, Canaries: canaryResults(in)}}
-}
-
-func held(in *Input, message string) Verdict {
-	verdict := open(in, gatedpod.Held, message)
-	if verdict.Gate.HeldSince = in.Gate.HeldSince; in.Gate.Reason != gatedpod.Held {
-		verdict.Gate.HeldSince = in.Now.Truncate(time.Second)
+func (p *pod) shutFor(f *failure) gatedpod.Gate {
+	message := f.Message
+	switch {
+	case f == p.ownWord && p.Config.Invalid != "":
+		message += "; also, " + p.Config.Invalid
+	case f.Hint != "" && !p.covered():
+		message += "; " + f.Hint
 	}
-	return verdict
+	gate := p.shut(f.Reason, message)
+	if f.check != nil && len(f.check.Registrations) > 0 && !f.SelfReported {
+		p.closedBy = f.check.Registrations[0].String()
+	}
+	return gate
 }
 
-func shut(in *Input, reason gatedpod.Reason, message string) Verdict {
-	gate := gatedpod.Gate{Reason: reason, Message: message, Covers: in.Gate.Covers, Canaries: canaryResults(in)}
-	// These containers were let in without passing, so they must not count as having served.
-	if in.Gate.Reason == gatedpod.OpenedAfterTimeout || in.Gate.Reason == gatedpod.OpenedAsLastResort {
+func (p *pod) shut(reason gatedpod.Reason, message string) gatedpod.Gate {
+	gate := gatedpod.Gate{Reason: reason, Message: message, Covers: p.Gate.Covers, Canaries: p.canaryResults()}
+	// Containers that were let in without passing must not count as having served.
+	if p.unproven {
 		gate.Covers = time.Time{}
 	}
-	return Verdict{Gate: gate}
+	return gate
 }

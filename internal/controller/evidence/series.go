@@ -25,7 +25,7 @@ type Series struct {
 	wake chan struct{}
 
 	mu          sync.Mutex
-	latest      Observation
+	latest      *Observation
 	wantedAfter time.Time
 	// answered is nil unless a Want is unanswered.
 	answered chan struct{}
@@ -34,11 +34,11 @@ type Series struct {
 
 // NewSeries returns a series with no answer yet.
 func NewSeries() *Series {
-	return &Series{wake: make(chan struct{}, 1)}
+	return &Series{wake: make(chan struct{}, 1), latest: None}
 }
 
 // Latest returns the newest observation.
-func (s *Series) Latest() Observation {
+func (s *Series) Latest() *Observation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.latest
@@ -54,8 +54,7 @@ func (s *Series) Record(result probe.Result, began, ended time.Time) (news bool)
 		close(s.answered)
 		s.answered = nil
 	}
-	return wanted || !before.Since.Equal(s.latest.Since) || before.Message != result.Message || before.SelfReported != result.SelfReported ||
-		before.Certificate.Fingerprint != result.Certificate.Fingerprint || !before.ValidUntil().Equal(result.ValidUntil())
+	return wanted || !before.SameFinding(s.latest)
 }
 
 // Want asks for a try that begins after the given time, which must have passed. The channel closes when that
@@ -70,11 +69,15 @@ func (s *Series) Want(after time.Time) <-chan struct{} {
 		s.answered = make(chan struct{})
 	}
 	s.wantedAfter = Latest(s.wantedAfter, after)
+	s.wakeWorker()
+	return s.answered
+}
+
+func (s *Series) wakeWorker() {
 	select {
 	case s.wake <- struct{}{}:
 	default:
 	}
-	return s.answered
 }
 
 // Wanted reports whether a Want is unanswered.
@@ -84,7 +87,7 @@ func (s *Series) Wanted() bool {
 	return s.answered != nil
 }
 
-// Wake receives when Wanted may have become true.
+// Wake receives when Wanted may have become true, or Stake has changed.
 func (s *Series) Wake() <-chan struct{} {
 	return s.wake
 }
@@ -93,7 +96,10 @@ func (s *Series) Wake() <-chan struct{} {
 func (s *Series) SetStake(stake Stake) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.stake = stake
+	if s.stake != stake {
+		s.stake = stake
+		s.wakeWorker()
+	}
 }
 
 // Stake returns what SetStake last set.

@@ -10,6 +10,20 @@ import (
 	"syncgate.dev/syncgate/internal/probe"
 )
 
+// Snapshot is what the gauges show.
+type Snapshot struct {
+	Gates    []Gate
+	Services []Service
+}
+
+// Service is what the last decision found of one.
+type Service struct {
+	Name types.NamespacedName
+	// Suspended counts checks, and Ignored the registrations that are set aside though they are called.
+	Suspended, Ignored int
+	Disagree           bool
+}
+
 // Gate is one pod's part in the gauges.
 type Gate struct {
 	Namespace    string
@@ -36,21 +50,40 @@ var (
 		"The whole validity period of the certificate that expires first.", []string{"namespace", "service"}, nil)
 	caLifetimeDesc = prometheus.NewDesc("syncgate_ca_lifetime_seconds",
 		"The whole validity period of the CA that expires first.", []string{"namespace", "service"}, nil)
+	suspendedDesc = prometheus.NewDesc("syncgate_checks_suspended",
+		"A Service's checks that are suspended, since they tell no replica from another.", []string{"namespace", "service"}, nil)
+	disagreeDesc = prometheus.NewDesc("syncgate_replicas_disagree",
+		"1 if a Service's serving replicas answer differently.", []string{"namespace", "service"}, nil)
+	ignoredDesc = prometheus.NewDesc("syncgate_registrations_ignored",
+		"A Service's fail-open registrations that refuse its certificate, and are set aside.", []string{"namespace", "service"}, nil)
 )
 
-type gateCollector func() []Gate
+type gateCollector func() Snapshot
 
 func (gateCollector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{gatesDesc, longestClosedDesc, certificateExpiryDesc, caExpiryDesc, certificateLifetimeDesc, caLifetimeDesc} {
+	for _, desc := range []*prometheus.Desc{
+		gatesDesc, longestClosedDesc, certificateExpiryDesc, caExpiryDesc, certificateLifetimeDesc, caLifetimeDesc,
+		suspendedDesc, disagreeDesc, ignoredDesc,
+	} {
 		descs <- desc
 	}
 }
 
-func (gates gateCollector) Collect(samples chan<- prometheus.Metric) {
+func (take gateCollector) Collect(samples chan<- prometheus.Metric) {
+	snapshot := take()
+	for _, service := range snapshot.Services {
+		disagree := 0
+		if service.Disagree {
+			disagree = 1
+		}
+		for desc, value := range map[*prometheus.Desc]int{suspendedDesc: service.Suspended, disagreeDesc: disagree, ignoredDesc: service.Ignored} {
+			samples <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), service.Name.Namespace, service.Name.Name)
+		}
+	}
 	counts := map[[3]string]int{}
 	longestClosed := map[string]time.Duration{}
 	certificates, authorities := expiries{}, expiries{}
-	for _, gate := range gates() {
+	for _, gate := range snapshot.Gates {
 		reason := gate.State.Reason
 		if !reason.Known() {
 			reason = "Unknown"

@@ -67,7 +67,7 @@ func New() *Metrics {
 }
 
 // Register adds all metrics to the registry. The two functions are called at each scrape.
-func (m *Metrics) Register(registry prometheus.Registerer, gates func() []Gate, leading func() bool) error {
+func (m *Metrics) Register(registry prometheus.Registerer, snapshot func() Snapshot, leading func() bool) error {
 	leader := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "syncgate_leader", Help: "1 if this replica may close gates."}, func() float64 {
 		if leading() {
 			return 1
@@ -78,7 +78,7 @@ func (m *Metrics) Register(registry prometheus.Registerer, gates func() []Gate, 
 		Name: "syncgate_build_info", Help: "The running build.",
 		ConstLabels: prometheus.Labels{"version": version.String(), "go_version": runtime.Version()},
 	}, func() float64 { return 1 })
-	own := []prometheus.Collector{m.timeToOpen, m.probeDuration, m.probes, m.writes, m.writeErrors, m.evictions, m.panics, leader, build, gateCollector(gates)}
+	own := []prometheus.Collector{m.timeToOpen, m.probeDuration, m.probes, m.writes, m.writeErrors, m.evictions, m.panics, leader, build, gateCollector(snapshot)}
 	for _, collector := range own {
 		if err := registry.Register(collector); err != nil {
 			return err

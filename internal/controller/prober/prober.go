@@ -32,6 +32,7 @@ type Prober struct {
 	ctx                     context.Context
 	env                     probe.Env
 	metrics                 *metrics.Metrics
+	awaitFirst              Turnstile
 	started                 time.Time
 	urgent, routine, wanted *rate.Limiter
 	shares                  shares
@@ -43,13 +44,17 @@ type Prober struct {
 	running       sync.WaitGroup
 }
 
+// Turnstile waits until a first try in the namespace may go on. The caller calls done once the try has begun.
+type Turnstile func(ctx context.Context, namespace string) (done func())
+
 // New returns a prober whose checks end with the context.
-func New(ctx context.Context, env probe.Env, m *metrics.Metrics) *Prober {
+func New(ctx context.Context, env probe.Env, m *metrics.Metrics, awaitFirst Turnstile) *Prober {
 	stalls := newStallCounter()
 	return &Prober{
 		ctx:          ctx,
 		env:          env,
 		metrics:      m,
+		awaitFirst:   awaitFirst,
 		started:      time.Now(),
 		urgent:       rate.NewLimiter(urgentPerSecond, budgetBurst),
 		routine:      rate.NewLimiter(routinePerSecond, budgetBurst),

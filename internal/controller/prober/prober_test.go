@@ -47,7 +47,7 @@ func TestTheTimeBetweenTries(t *testing.T) {
 		"a health endpoint less often":            {probe: health, reason: gatedpod.CheckFailed, least: 250 * time.Millisecond, most: 250 * time.Millisecond},
 		"after 20 minutes, still each second":     {probe: status, reason: gatedpod.InformersNotSynced, waited: 20 * time.Minute, least: 500 * time.Millisecond, most: 900 * time.Millisecond},
 		"an open pod twice a second":              {probe: status, open: true, others: 99, least: 500 * time.Millisecond, most: 500 * time.Millisecond},
-		"a canary about every 10 s":               {probe: &probe.Check{Kind: probe.Canary}, open: true, least: 10 * time.Second, most: 12 * time.Second},
+		"a wrong answer ever more rarely":         {probe: &probe.Check{Kind: probe.Canary}, reason: gatedpod.CanaryFailed, waited: time.Hour, least: 10 * time.Second, most: 10 * time.Second},
 		"one of thousands every few seconds":      {probe: status, open: true, others: 5000, least: 2 * time.Second, most: 6 * time.Second},
 		"a certificate rarely":                    {probe: handshake, open: true, expiresIn: time.Hour, least: 30 * time.Second, most: 70 * time.Second},
 		"more rarely still if it decides nothing": {probe: handshake, least: 5 * time.Minute, most: 6 * time.Minute},
@@ -55,7 +55,7 @@ func TestTheTimeBetweenTries(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
-			r := &worker{prober: New(t.Context(), probe.Env{}, metrics.New()), check: test.probe, series: evidence.NewSeries(), hurriedSince: start.Add(-test.waited)}
+			r := &worker{prober: New(t.Context(), probe.Env{}, metrics.New(), noLine), check: test.probe, series: evidence.NewSeries(), hurriedSince: start.Add(-test.waited)}
 			finding := probe.Result{Reason: test.reason}
 			if test.expiresIn > 0 {
 				finding.Certificate.NotAfter, finding.CA.NotAfter = start.Add(test.expiresIn), start.Add(2*time.Hour)
@@ -76,7 +76,7 @@ func TestTheTimeBetweenTries(t *testing.T) {
 func TestRoutineTriesAreSpreadOverAFewBatches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const pods = 100
-		p, woke := New(t.Context(), probe.Env{}, metrics.New()), make(chan time.Duration, pods)
+		p, woke := New(t.Context(), probe.Env{}, metrics.New(), noLine), make(chan time.Duration, pods)
 		for range pods {
 			time.Sleep(7 * time.Millisecond)
 			r := &worker{prober: p, check: plainStatus, series: evidence.NewSeries()}
@@ -101,7 +101,7 @@ func TestAllProbesShareOneBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		defer cancel()
-		p := New(ctx, probe.Env{}, metrics.New())
+		p := New(ctx, probe.Env{}, metrics.New(), noLine)
 		var tries atomic.Int64
 		for range 500 {
 			r := &worker{prober: p, check: plainStatus, series: evidence.NewSeries(), hurriedSince: time.Now()}
@@ -123,7 +123,7 @@ const passingDocument = `{"apiVersion":"syncgate.dev/v1","ready":true,"checks":[
 // probeOf runs a status probe of the handler, and returns a channel that receives at each piece of news.
 func probeOf(t *testing.T, handler http.HandlerFunc) (*evidence.Series, <-chan struct{}) {
 	server := httptest.NewServer(handler)
-	p, series, news := New(t.Context(), probe.Env{}, metrics.New()), evidence.NewSeries(), make(chan struct{}, 10)
+	p, series, news := New(t.Context(), probe.Env{}, metrics.New(), noLine), evidence.NewSeries(), make(chan struct{}, 10)
 	p.Start(types.NamespacedName{}, statusCheck(t, server.Listener.Addr().String(), gatedpod.FormatSyncStatus),
 		series, func() { news <- struct{}{} })
 	t.Cleanup(func() { p.Wait(); server.Close() })
@@ -172,7 +172,7 @@ func TestCostlyTriesSlowOnlyTheirOwnNamespace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		p := New(ctx, probe.Env{}, metrics.New())
+		p := New(ctx, probe.Env{}, metrics.New(), noLine)
 		var held, neighbour atomic.Int64
 		start := func(namespace string, tries *atomic.Int64) {
 			w := &worker{prober: p, pod: types.NamespacedName{Namespace: namespace}, check: &probe.Check{Kind: probe.Handshake}, series: evidence.NewSeries()}
@@ -196,9 +196,11 @@ func TestCostlyTriesSlowOnlyTheirOwnNamespace(t *testing.T) {
 }
 
 func TestAPanicInATryIsAMissThatClosesNothing(t *testing.T) {
-	w := &worker{prober: New(t.Context(), probe.Env{}, metrics.New()), check: plainStatus}
+	w := &worker{prober: New(t.Context(), probe.Env{}, metrics.New(), noLine), check: plainStatus}
 	got := w.attempt(klog.NewContext(t.Context(), klog.Logger{}), func(context.Context) probe.Result { panic("bug") })
 	if got.Reason != gatedpod.StatusUnreachable || !got.Inconclusive {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func noLine(context.Context, string) (done func()) { return func() {} }

@@ -16,6 +16,8 @@ const (
 	fastest = 50 * time.Millisecond
 	// slowdown makes the pause a hundredth of the wait so far: 100 ms after 10 s, 600 ms after a minute.
 	slowdown = 100
+	// callSlowdown is steeper, and ends only at the kind's interval, since webhooks log the calls that they deny.
+	callSlowdown = 20
 	// slowestClosed leaves time to open within a second, however long the pod took.
 	slowestClosed = 750 * time.Millisecond
 	// missInterval spreads the misses that confirm an open pod unreachable over two seconds.
@@ -36,7 +38,7 @@ const (
 // pause returns the time until the next try, and whether that try is routine: one for which no gate waits.
 func (w *worker) pause(latest *evidence.Observation) (_ time.Duration, routine bool) {
 	kind, stake := w.check.Kind, w.series.Stake()
-	var delay time.Duration
+	delay, cost := time.Duration(0), latest.Cost
 	switch {
 	case kind.Advisory || stake == evidence.SetAside || latest.Passes() && !kind.Eager:
 		return kind.Interval, true
@@ -47,13 +49,15 @@ func (w *worker) pause(latest *evidence.Observation) (_ time.Duration, routine b
 		if delay = missInterval; !latest.Confirmed() && !latest.Inconclusive {
 			return delay, false
 		}
-		latest.Cost = max(latest.Cost, heldCost)
+		cost = max(cost, heldCost)
 	case latest.Reason == gatedpod.StatusInvalid:
 		delay = slowestClosed
+	case kind.IsCall() && latest.Right == 0:
+		delay = min(max(time.Since(w.hurriedSince)/callSlowdown, w.check.Pause), kind.Interval)
 	default:
 		delay = min(max(time.Since(w.hurriedSince)/slowdown, fastest, w.check.Pause), slowestClosed)
 	}
-	owed, withinShare := w.prober.shares.charge(w.pod.Namespace, latest.Cost, kind.Interval)
+	owed, withinShare := w.prober.shares.charge(w.pod.Namespace, cost, kind.Interval)
 	if !withinShare {
 		return kind.Interval, true
 	}
@@ -66,11 +70,10 @@ type nextTry struct {
 	routine, passed, afterTimeout bool
 }
 
-// schedule is apart from rest, so that no observation is on the stack of a worker that sleeps.
 func (w *worker) schedule() nextTry {
 	latest := w.series.Latest()
 	next := nextTry{passed: latest.Passes(), afterTimeout: latest.TimedOut}
-	if next.delay, next.routine = w.pause(&latest); next.routine {
+	if next.delay, next.routine = w.pause(latest); next.routine {
 		next.delay = wait.Jitter(next.delay, routineJitter) - routineBeat/2
 		next.delay += routineBeat - (time.Since(w.prober.started)+next.delay)%routineBeat
 	}
@@ -83,6 +86,7 @@ func (w *worker) schedule() nextTry {
 
 // rest waits until the next try is due and within the budget, or the context ends.
 func (w *worker) rest(ctx context.Context) nextTry {
+	w.awaitTurn(ctx)
 	p, kind, next := w.prober, w.check.Kind, w.schedule()
 	if next.passed && kind.Eager {
 		p.eager.Add(1)
@@ -103,6 +107,20 @@ func (w *worker) rest(ctx context.Context) nextTry {
 		next.routine = false
 	}
 	return next
+}
+
+// awaitTurn keeps a call quiet while no gate waits for it to pass. The decision asks a Service's replicas in turn.
+func (w *worker) awaitTurn(ctx context.Context) {
+	for w.check.Kind.IsCall() && ctx.Err() == nil && !w.series.Wanted() {
+		if latest := w.series.Latest(); !latest.Confirmed() || !latest.Passes() && w.series.Stake() == evidence.GateClosed {
+			return
+		}
+		select {
+		case <-ctx.Done():
+		case <-w.series.Wake():
+		}
+		w.hurriedSince = time.Now()
+	}
 }
 
 func (w *worker) awaitBudget(ctx context.Context, budget *rate.Limiter) bool {

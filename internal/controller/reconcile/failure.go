@@ -72,7 +72,7 @@ func (r *Reconciler) failed(ctx context.Context, c *change, err error) (retryAt 
 	f := t.failure
 	isNew := f.cause != cause || f.webhook != webhook
 	f.cause, f.webhook = cause, webhook
-	f.resourceVersion, f.verdict, f.next = c.pod.ResourceVersion, c.to, now.Add(f.backoff.NextBackOff())
+	f.resourceVersion, f.verdict, f.next = c.pod.ResourceVersion, c.To, now.Add(f.backoff.NextBackOff())
 
 	r.world.Metrics.CountWriteError(cause, webhook)
 	logger := klog.FromContext(ctx).WithValues("pod", t.key, "cause", cause, "webhook", webhook)
@@ -84,7 +84,7 @@ func (r *Reconciler) failed(ctx context.Context, c *change, err error) (retryAt 
 	logger.Error(errors.New(text), "Cannot write the gate; retrying")
 	if webhook != "" {
 		r.world.Events.Event(c.pod, corev1.EventTypeWarning, "WriteRejected", fmt.Sprintf(
-			"%s refuses the write of %s=%s; exempt syncgate's pods/status patches from it: %s", webhook, r.world.Gate, c.to.Status(), text))
+			"%s refuses the write of %s=%s; exempt syncgate's pods/status patches from it: %s", webhook, r.world.Gate, c.To.Status(), text))
 	}
 	return f.next
 }

@@ -15,187 +15,282 @@ import (
 	"syncgate.dev/syncgate/internal/webhooks"
 )
 
-type runningCheck struct {
-	*probe.Check
-	series *evidence.Series
-	stop   func()
-}
+// tracked is what this process knows of a pod. All of it may be lost at any time.
+type tracked struct {
+	// Replica has the newest version of the pod: the cache's, or what our own write returned.
+	decision.Replica
+	key     types.NamespacedName
+	hasGate bool
+	groups  []*group
+	// stops has a function for each of the checks.
+	stops []func()
+	// superseded are the resource versions that our writes replaced and the cache may still hold.
+	superseded []string
+	// stored is the pod's condition or, when observing, the last verdict.
+	stored gatedpod.Gate
 
-// parsed is what follows from one version of a pod and of the catalog.
-type parsed struct {
-	pod         *corev1.Pod
-	catalog     *webhooks.Catalog
-	containers  gatedpod.Containers
-	config      gatedpod.Config
-	match       webhooks.Match
+	// lastRunning is the containers as they last ran.
+	lastRunning gatedpod.Containers
+	// restartedUnseen marks a restart within the second of the last start, which lastProbeTime cannot show.
+	restartedUnseen bool
+	// voidBefore is when the pod was last found not ready, by the kubelet or by another controller.
+	voidBefore time.Time
+
 	unknownKeys []string
+	warned      []warning
+	writing
 }
 
-// observed is a pod at one moment.
-type observed struct {
-	*tracked
-	input    decision.Input
-	found    decision.Assessment
-	standing decision.Standing
+// observe brings the pod's checks and groups up to date. After a panic it leaves that to Sync, which keeps trying.
+func (r *Reconciler) observe(ctx context.Context, key types.NamespacedName) {
+	if !r.tryToObserve(ctx, key, true) {
+		r.world.QueueSync(key)
+	}
 }
 
-// observe brings the pod's checks and group memberships up to date, and assesses it. It returns nil for a
-// pod that is none of our business, or no longer.
-func (r *Reconciler) observe(ctx context.Context, key types.NamespacedName) *observed {
-	// Siblings are observed on each other's behalf, so a panic must end here.
-	defer r.world.Metrics.Recover(ctx, "observe", key, func() { r.forget(key) })
-	cached, t, now := r.world.CachedPod(key), r.pods[key], r.world.Clock.Now()
-	gone := cached == nil || gatedpod.Finished(cached)
-	if t != nil && (gone || t.pod.UID != cached.UID) {
-		r.forget(key)
+func (r *Reconciler) tryToObserve(ctx context.Context, key types.NamespacedName, replan bool) (ok bool) {
+	defer r.world.Metrics.Recover(ctx, "observe", key, func() { r.forget(ctx, r.pods[key.Namespace][key.Name]) })
+	cached, t := r.world.CachedPod(key), r.pods[key.Namespace][key.Name]
+	if t != nil && (cached == nil || cached.UID != t.Pod.UID) {
+		r.forget(ctx, t)
 		t = nil
 	}
-	if gone {
-		return nil
-	}
-	if t == nil {
-		t = newTracked(key, cached, gatedpod.ReadGate(cached, r.world.Gate), now)
-		r.pods[key] = t
-	}
-	t.adopt(cached)
-	if catalog := r.world.Catalog(); t.parsed.pod != t.pod || t.parsed.catalog != catalog {
-		t.parsed = parsed{t.pod, catalog, gatedpod.InspectContainers(t.pod), gatedpod.ParseConfig(t.pod), catalog.Match(t.pod), gatedpod.UnknownKeys(t.pod)}
-		if len(t.parsed.match.Endpoints) == 0 && !gatedpod.HasGate(t.pod, r.world.Gate) {
-			r.forget(key)
-			return nil
+	switch {
+	case cached == nil:
+	case t == nil:
+		if r.pods[key.Namespace] == nil {
+			r.pods[key.Namespace] = map[string]*tracked{}
 		}
-		r.replan(t, now)
+		t = &tracked{key: key, hasGate: gatedpod.HasGate(cached, r.world.Gate), lastRunning: gatedpod.InspectContainers(cached)}
+		t.Pod, t.Gated, t.FoundRunning = cached, t.hasGate && !r.world.Observe, t.lastRunning.Running
+		r.pods[key.Namespace][key.Name] = t
+		r.adopt(ctx, t, cached)
+	case cached != t.Pod && !slices.Contains(t.superseded, cached.ResourceVersion):
+		t.superseded = nil
+		r.adopt(ctx, t, cached)
+	case replan:
+		r.adopt(ctx, t, t.Pod)
 	}
-
-	seen := &observed{tracked: t, input: decision.Input{
-		Pod: key, Now: now, Containers: t.parsed.containers, Config: t.parsed.config,
-		PodReady: gatedpod.IsTrue(t.pod, corev1.PodReady), FoundRunning: t.parsed.containers.Incarnation == t.firstIncarnation,
-	}}
-	in := &seen.input
-	// An observer judges every pod as it would a new one, so that no failure hides behind Held.
-	if !r.world.Observe {
-		in.Gate = t.gate
-	}
-	t.gatherEvidence(in)
-	seen.found = decision.Assess(in)
-	if !r.world.Observe {
-		t.noteAssessment(in, seen.found)
-	}
-	if !t.closing(now) {
-		seen.standing = decision.StandingOf(in, seen.found)
-	}
-	seen.place()
-	return seen
+	return true
 }
 
-func (r *Reconciler) forget(key types.NamespacedName) {
-	if t := r.pods[key]; t != nil {
+func (r *Reconciler) forget(ctx context.Context, t *tracked) {
+	if t == nil {
+		return
+	}
+	if delete(r.pods[t.key.Namespace], t.key.Name); len(r.pods[t.key.Namespace]) == 0 {
+		delete(r.pods, t.key.Namespace)
+	}
+	r.runChecks(t, nil)
+	r.join(ctx, t, nil)
+}
+
+// adopt takes a version of the pod, and all that follows from it and from the catalog.
+func (r *Reconciler) adopt(ctx context.Context, t *tracked, pod *corev1.Pod) {
+	now := r.world.Clock.Now()
+	t.Pod, t.Containers, t.Config, t.Match = pod, gatedpod.InspectContainers(pod), gatedpod.ParseConfig(pod), r.world.Catalog().Match(pod)
+	t.Ready, t.unknownKeys = gatedpod.IsTrue(pod, corev1.PodReady), gatedpod.UnknownKeys(pod)
+	// An observer opens no gate, so it goes by the containers.
+	if r.world.Observe {
+		t.Ready = t.Containers.Ready
+	} else if t.hasGate {
+		t.noteGate(gatedpod.ReadGate(pod, r.world.Gate), now)
+	}
+	t.noteContainers(now)
+	keys := r.keysOf(t)
+	if at := evictedAt(pod); !at.IsZero() && !t.stored.Open && !t.stored.Covers.IsZero() {
+		for _, key := range keys {
+			r.group(key).NoteEviction(pod, at)
+			r.world.QueueDecide(key)
+		}
+	}
+	if len(keys) == 0 || gatedpod.Finished(pod) {
+		r.forget(ctx, t)
+		return
+	}
+	r.join(ctx, t, keys)
+	r.plan(t)
+	r.queueGroups(t)
+}
+
+// evictedAt reads from the pod when it was evicted, which any controller may have done.
+func evictedAt(pod *corev1.Pod) time.Time {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue && c.Reason == "EvictionByEvictionAPI" {
+			return c.LastTransitionTime.Time
+		}
+	}
+	return time.Time{}
+}
+
+// queueGroups needs to queue only one, since they are decided together.
+func (r *Reconciler) queueGroups(t *tracked) {
+	if len(t.groups) > 0 {
+		r.world.QueueDecide(t.groups[0].key)
+	}
+}
+
+// judges reports whether the pod has a gate or, when observing, could do with one.
+func (r *Reconciler) judges(t *tracked) bool {
+	return t.hasGate || r.world.Observe && t.hasWebhook()
+}
+
+func (t *tracked) hasWebhook() bool {
+	return slices.ContainsFunc(t.Match.Services, func(s *webhooks.Service) bool { return len(s.Registrations) > 0 })
+}
+
+func (t *tracked) isSelectedBy(service string) bool {
+	return slices.ContainsFunc(t.Match.Services, func(s *webhooks.Service) bool { return s.Name == service })
+}
+
+func (t *tracked) noteGate(gate gatedpod.Gate, now time.Time) {
+	switch {
+	case t.stored.Open && !gate.Open:
+		// Whoever else has closed the gate may know more than our earlier tries.
+		if !now.Before(t.closingUntil) {
+			t.voidBefore = now
+		}
+		t.closingUntil, t.ReachedByAnother = time.Time{}, false
+	case !t.stored.Open && gate.Open:
+		t.ReachedByAnother = decision.LooksCutOff(t.stored) && gate.Reason == gatedpod.Ready && !t.opening
+	}
+	t.stored = gate
+}
+
+func (t *tracked) noteContainers(now time.Time) {
+	switch containers := t.Containers; {
+	case !containers.Running:
+		t.lastRunning.Ready = false
+		return
+	case containers.Incarnation != t.lastRunning.Incarnation:
+		t.restartedUnseen = containers.NewestStart.Equal(t.lastRunning.NewestStart)
+		t.FoundRunning, t.ReachedByAnother = false, false
+	case containers.Ready && !t.lastRunning.Ready && t.Config.Status == nil && t.stored.Covers.Equal(containers.NewestStart):
+		t.voidBefore = now
+	}
+	t.lastRunning = t.Containers
+}
+
+func (r *Reconciler) plan(t *tracked) {
+	if t.Config.Override != "" && t.hasGate {
 		r.runChecks(t, nil)
-		t.leaveLists()
-		r.groups.join(t, nil)
-		delete(r.pods, key)
-	}
-}
-
-func (r *Reconciler) replan(t *tracked, now time.Time) {
-	containers, config := t.parsed.containers, t.parsed.config
-	t.noteContainers(containers, now)
-	if !r.world.Observe {
-		t.noteGate(gatedpod.ReadGate(t.pod, r.world.Gate), now)
+		return
 	}
 	// A pod that has served keeps its evidence through a failed readinessProbe, to be Held again at once.
-	starting := config.Status == nil && !containers.Ready && !t.gate.Covers.Equal(containers.NewestStart)
-	r.runChecks(t, probe.Plan(probe.Target{
-		Pod: t.pod, Config: config, Containers: containers, Match: t.parsed.match,
-		TestCalls: r.world.TestCalls, StatusOnly: starting || config.Invalid != "",
+	starting := t.Config.Status == nil && !t.Containers.Ready && !t.stored.Covers.Equal(t.Containers.NewestStart)
+	match := t.Match
+	match.Services = slices.Clone(match.Services)
+	for _, g := range t.groups {
+		if i := slices.IndexFunc(match.Services, func(s *webhooks.Service) bool { return s.Name == g.key.Service }); i >= 0 {
+			match.Services[i] = g.withGoodCanaries(match.Services[i])
+		}
+	}
+	plan := probe.Plan(probe.Target{
+		Pod: t.Pod, Config: t.Config, Containers: t.Containers, Match: match,
+		TestCalls: r.world.TestCalls, Compare: r.world.Compare, StatusOnly: starting || t.Config.Invalid != "",
+	})
+	// Calls are not free, so a follower sends them only to a pod that it may have to open.
+	quiet := r.role() == decision.Follow && !decision.LooksCutOff(t.stored) || !t.Gated && !t.Ready
+	r.runChecks(t, slices.DeleteFunc(plan, func(c probe.Check) bool {
+		isLeftAlone := c.Service != "" && !slices.ContainsFunc(t.groups, func(g *group) bool { return g.key.Service == c.Service })
+		return isLeftAlone || quiet && c.Kind.IsCall()
 	}))
-	r.groups.join(t, groupsOf(t.pod, t.parsed.match))
 }
 
 // runChecks keeps the checks that are still planned, starts the new ones and stops the rest.
 func (r *Reconciler) runChecks(t *tracked, plan []probe.Check) {
-	unplanned := t.checks
-	t.checks = make([]runningCheck, 0, len(plan))
-	for _, check := range plan {
-		if i := slices.IndexFunc(unplanned, func(c runningCheck) bool { return c.Key == check.Key }); i >= 0 {
-			t.checks = append(t.checks, unplanned[i])
-			unplanned = slices.Delete(unplanned, i, i+1)
+	checks, stops := make([]decision.Check, len(plan)), make([]func(), len(plan))
+	for n, check := range plan {
+		if i := slices.IndexFunc(t.Checks, func(c decision.Check) bool { return c.Key == check.Key }); i >= 0 {
+			checks[n], stops[n], t.stops[i] = t.Checks[i], t.stops[i], nil
 			continue
 		}
-		running := runningCheck{Check: new(check), series: evidence.NewSeries(), stop: func() {}}
+		c := decision.Check{Check: new(check), Observation: evidence.None, Series: evidence.NewSeries()}
 		if now := r.world.Clock.Now(); check.Fixed != nil {
-			running.series.Record(*check.Fixed, now, now)
+			c.Series.Record(*check.Fixed, now, now)
 		} else {
-			running.stop = r.world.Prober.Start(t.key, running.Check, running.series, func() { r.world.Enqueue(t.key) })
+			stops[n] = r.world.Prober.Start(t.key, c.Check, c.Series, func() {
+				r.mu.Lock()
+				defer r.mu.Unlock()
+				r.queueGroups(t)
+			})
 		}
-		t.checks = append(t.checks, running)
+		checks[n] = c
 	}
-	for _, running := range unplanned {
-		running.stop()
+	for _, stop := range t.stops {
+		if stop != nil {
+			stop()
+		}
 	}
+	t.Checks, t.stops, t.decidedFor = checks, stops, nil
 }
 
-// gatherEvidence fills in the observations. One that is void counts as no answer, and is asked for again.
-func (t *tracked) gatherEvidence(in *decision.Input) {
-	in.Checks = make([]decision.Observed, len(t.checks))
-	changedAt := t.readyAgainAt
-	for i, running := range t.checks {
-		o := decision.Observed{Check: running.Check, Observation: running.series.Latest()}
+// gather takes the latest observations. One that is void counts as no answer, and is asked for again.
+func (t *tracked) gather(now time.Time) {
+	if t.Closing = now.Before(t.closingUntil); t.Gated {
+		t.Gate = t.stored
+	}
+	if t.restartedUnseen {
+		t.Gate.Covers = time.Time{}
+	}
+	isNew := t.Gated && !t.Gate.Open && !t.Gate.Covers.Equal(t.Containers.NewestStart)
+	changedAt := t.voidBefore
+	for i := range t.Checks {
+		c := &t.Checks[i]
+		c.Observation = c.Series.Latest()
 		voidAt := time.Time{}
-		switch expiry := o.ValidUntil(); {
-		case running.Fixed != nil || !o.Known():
-		case o.Passes() && !expiry.IsZero() && in.Now.After(expiry):
+		switch expiry := c.ValidUntil(); {
+		case c.Fixed != nil || !c.Known():
+		case c.Passes() && !expiry.IsZero() && now.After(expiry):
 			// The pod may serve a renewed certificate by now.
 			voidAt = expiry
-		case !t.gate.Open && !o.Passes() && !o.Ignorable && o.Began.Before(changedAt) && !t.gate.Covers.Equal(in.Containers.NewestStart):
+		case isNew && !c.Passes() && !c.Ignorable && c.Began.Before(changedAt):
 			// Many webhooks start to listen, or to answer, only once they have synced.
 			voidAt = changedAt
 		}
 		if !voidAt.IsZero() {
-			running.series.Want(voidAt)
-			o.Observation = evidence.Observation{}
+			c.Series.Want(voidAt)
+			c.Observation = evidence.None
 		}
-		changedAt = laterRecovery(changedAt, o)
-		o.SiblingPasses = o.Ignorable && t.siblingClaims(running.Claim(o.Result))
-		in.Checks[i] = o
-	}
-	for i, running := range t.checks {
-		switch {
-		case in.SetAside(&in.Checks[i]):
-			running.series.SetStake(evidence.SetAside)
-		case t.gate.Open:
-			running.series.SetStake(evidence.GateOpen)
-		default:
-			running.series.SetStake(evidence.GateClosed)
-		}
+		changedAt = laterRecovery(changedAt, c)
 	}
 }
 
 // laterRecovery moves the time on if the check is one that later kinds build on, and has since begun to pass.
-func laterRecovery(changedAt time.Time, o decision.Observed) time.Time {
-	if o.Recovered && o.Check.Kind.Basic {
-		return evidence.Latest(changedAt, o.Since)
+func laterRecovery(changedAt time.Time, c *decision.Check) time.Time {
+	if c.Changed && c.Passes() && c.Kind.Basic {
+		return evidence.Latest(changedAt, c.Since)
 	}
 	return changedAt
 }
 
-// refresh asks again for every pass that is too old to open the gate on, or that came before the pod last
-// changed. It reports whether there is one.
-func (seen *observed) refresh() (answered []<-chan struct{}, outdated bool) {
-	changedAt := seen.readyAgainAt
-	for i, o := range seen.input.Checks {
-		// Whoever closed the gate may know more than our earlier tries.
-		after := evidence.Latest(changedAt, seen.closedByAnotherAt)
-		if seen.input.Now.Sub(o.Ended) > o.Check.Kind.MaxAge {
-			after = evidence.Latest(after, o.Ended)
-		}
-		if o.Check.Fixed == nil && o.Passes() && !o.Began.After(after) {
-			outdated = true
-			if done := seen.checks[i].series.Want(after); done != nil {
-				answered = append(answered, done)
-			}
-		}
-		changedAt = laterRecovery(changedAt, o)
+// adoptVerdict sets the pace of the pod's checks, and has it synced if that would change something.
+func (r *Reconciler) adoptVerdict(ctx context.Context, t *tracked, verdict decision.Verdict) {
+	t.verdict, t.decidedFor = verdict, t.Pod
+	if verdict.To.Reason == gatedpod.Ready {
+		t.ReachedByAnother = t.ReachedByAnother && slices.ContainsFunc(t.Checks, func(c decision.Check) bool { return !c.Passes() })
 	}
-	return answered, outdated
+	for _, c := range t.Checks {
+		switch {
+		case slices.ContainsFunc(verdict.Ignored, func(ignored decision.Check) bool { return ignored.Series == c.Series }):
+			c.Series.SetStake(evidence.SetAside)
+		case t.stored.Open || !t.Gated:
+			c.Series.SetStake(evidence.GateOpen)
+		default:
+			c.Series.SetStake(evidence.GateClosed)
+		}
+	}
+	switch {
+	case !r.judges(t):
+	case r.world.Observe:
+		r.logObserved(ctx, t)
+	default:
+		r.warnOfPod(t)
+		if !t.needsWrite() && !verdict.Evict {
+			t.wrongSince, t.failure = time.Time{}, nil
+		} else if !t.queued {
+			t.queued = true
+			r.world.QueueSync(t.key)
+		}
+	}
 }

@@ -1,5 +1,5 @@
-// Package reconcile brings one pod's gate to its verdict: observe, decide, write. It has no goroutine and
-// no timer of its own, so a test can step it through any history.
+// Package reconcile gathers what package decision needs, and writes what it decides. It holds no policy, and has no
+// goroutine and no timer of its own, so a test can step it through any history.
 package reconcile
 
 import (
@@ -23,14 +23,13 @@ import (
 	"syncgate.dev/syncgate/internal/webhooks"
 )
 
-// panicRetry spaces the log lines about a pod that cannot be decided.
+// panicRetry spaces the log lines about work that panics.
 const panicRetry = 10 * time.Second
 
 // PodClient is the part of client-go's pod client that the reconciler needs.
 type PodClient interface {
 	gatedpod.Patcher
 	Get(ctx context.Context, name string, opts metav1.GetOptions) (*corev1.Pod, error)
-	List(ctx context.Context, opts metav1.ListOptions) (*corev1.PodList, error)
 	EvictV1(ctx context.Context, eviction *policyv1.Eviction) error
 }
 
@@ -48,14 +47,22 @@ type Recorder interface {
 type World struct {
 	Gate corev1.PodConditionType
 	// Observe logs each verdict instead of writing it.
-	Observe                  bool
-	TestCalls, AllowEviction bool
+	Observe                           bool
+	TestCalls, Compare, AllowEviction bool
+	// Wanted, if it is set, picks the webhook Services whose replicas are checked even if none has the gate.
+	Wanted func(*webhooks.Catalog, *webhooks.Service) bool
+	// Report, if it is set, is called after each decision for a Service. It must not block.
+	Report func(types.NamespacedName, decision.Counts)
+
 	// CachedPod returns nil for a pod that is gone or out of scope.
 	CachedPod func(types.NamespacedName) *corev1.Pod
+	// Follow adds a Service's pods that have no gate to the cache until the context ends. It calls onSynced later.
+	Follow    func(ctx context.Context, service *webhooks.Service, onSynced func())
 	Catalog   func() *webhooks.Catalog
 	Authority func() election.Authority
-	// Enqueue asks for a call to Sync.
-	Enqueue func(types.NamespacedName)
+	// QueueDecide and QueueSync ask for a call to Decide and to Sync.
+	QueueDecide func(Key)
+	QueueSync   func(types.NamespacedName)
 	// Await waits a short while for the channels to close.
 	Await   func(context.Context, []<-chan struct{})
 	Pods    func(namespace string) PodClient
@@ -70,122 +77,153 @@ type Reconciler struct {
 	world World
 
 	// mu makes each decision see the ones before it. It is never held over a network call.
-	mu       sync.Mutex
-	pods     map[types.NamespacedName]*tracked
-	groups   groups
-	writers  writers
-	retrying int
+	mu sync.Mutex
+	// pods is by namespace, and then by name.
+	pods   map[string]map[string]*tracked
+	groups map[Key]*group
+	// authority is the one that the pods' checks are planned for.
+	authority election.Authority
+	// warned has the Warnings that stand on each Service.
+	warned map[types.NamespacedName][]warning
 }
 
 // New returns a reconciler that knows no pod yet.
 func New(world World) *Reconciler {
-	return &Reconciler{world: world, pods: map[types.NamespacedName]*tracked{}, groups: groups{}, writers: writers{}}
+	return &Reconciler{
+		world: world, authority: world.Authority(),
+		pods: map[string]map[string]*tracked{}, groups: map[Key]*group{}, warned: map[types.NamespacedName][]warning{},
+	}
 }
 
-// Track starts probing a pod and decides nothing. Call it for every cached pod before the first Sync, or a
-// pod that is closed on a witness would not find that witness.
-func (r *Reconciler) Track(ctx context.Context, key types.NamespacedName) {
+// PodChanged starts or stops the pod's checks, and has its Services decided.
+func (r *Reconciler) PodChanged(ctx context.Context, key types.NamespacedName) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.observe(ctx, key)
 }
 
-// step is what a decision calls for. At most one of its first three fields is set.
-type step struct {
-	change   *change
-	eviction *eviction
-	// refresh closes when the evidence is new enough to decide again.
-	refresh   []<-chan struct{}
-	recheckAt time.Time
+// ServiceChanged plans anew for the pods that the Service selects, or did.
+func (r *Reconciler) ServiceChanged(ctx context.Context, name types.NamespacedName) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	service := r.world.Catalog().Service(name)
+	if service == nil {
+		delete(r.warned, name)
+	}
+	// Whether a Service is wanted may depend on its neighbours.
+	for _, one := range r.world.Catalog().In(name.Namespace) {
+		if len(one.Registrations) > 0 && r.isWanted(one) {
+			r.group(Key{Namespace: one.Namespace, Service: one.Name})
+		}
+		if g := r.groups[Key{Namespace: one.Namespace, Service: one.Name}]; g != nil && g.gated == 0 {
+			r.update(ctx, g)
+		}
+	}
+	if g := r.groups[Key{Namespace: name.Namespace, Service: name.Name}]; g != nil {
+		r.update(ctx, g)
+	}
+	for _, t := range r.pods[name.Namespace] {
+		if t.isSelectedBy(name.Name) || service != nil && service.Selects(t.Pod) {
+			r.observe(ctx, t.key)
+		}
+	}
 }
 
-// Sync decides the pod's gate, and writes it if it differs. It returns when to call it again even if
-// nothing happens, or zero for never.
-func (r *Reconciler) Sync(ctx context.Context, key types.NamespacedName) (recheckAt time.Time) {
-	defer r.world.Metrics.Recover(ctx, "decide", key, func() { recheckAt = r.world.Clock.Now().Add(panicRetry) })
-	defer r.endWriting(key)
-	next := r.decide(ctx, key)
-	// Waiting here, and not in the queue, keeps the evidence from going stale again behind other pods.
-	if next.refresh != nil {
-		r.world.Await(ctx, next.refresh)
-		next = r.decide(ctx, key)
+// AuthorityChanged has every Service decided again.
+func (r *Reconciler) AuthorityChanged(ctx context.Context) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.followAuthority(ctx)
+}
+
+// followAuthority plans anew, since only a controller that may write sends calls.
+func (r *Reconciler) followAuthority(ctx context.Context) {
+	if now := r.world.Authority(); now != r.authority {
+		r.authority = now
+		for _, pods := range r.pods {
+			for _, t := range pods {
+				r.observe(ctx, t.key)
+			}
+		}
 	}
+}
+
+func (r *Reconciler) role() decision.Role {
 	switch {
-	case next.change != nil:
-		stored, err := r.send(ctx, next.change)
-		return evidence.Earliest(next.recheckAt, r.settle(ctx, next.change, stored, err))
-	case next.eviction != nil:
-		r.evict(ctx, next.eviction)
+	case r.world.Observe:
+		return decision.Observe
+	case r.authority == election.Follow:
+		return decision.Follow
+	default:
+		return decision.Lead
 	}
-	return next.recheckAt
 }
 
-func (r *Reconciler) decide(ctx context.Context, key types.NamespacedName) step {
+// Decide decides for a Service, and has its pods synced where that changes something. It returns when to call it
+// again even if nothing happens, or zero for never.
+func (r *Reconciler) Decide(ctx context.Context, key Key) (deadline time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	seen := r.observe(ctx, key)
-	if seen == nil {
-		return step{}
+	now := r.world.Clock.Now()
+	defer r.world.Metrics.Recover(ctx, "decide", key.name(), func() { deadline = now.Add(panicRetry) })
+	r.followAuthority(ctx)
+	groups, pods := r.sharingPods(key)
+	in := decision.Input{Now: now, Role: r.role(), Replicas: make([]*decision.Replica, len(pods))}
+	for _, g := range groups {
+		if !g.synced {
+			return time.Time{}
+		}
+		r.keepGoodCanaries(g)
+		in.Services = append(in.Services, &g.Service)
 	}
-	if r.world.Observe {
-		verdict := decision.Decide(&seen.input, seen.found)
-		report(ctx, seen, verdict.Gate)
-		return step{recheckAt: verdict.RecheckAt}
-	}
-	authority := r.world.Authority()
-	if authority == election.Follow {
-		if due := seen.rescueAt(); due.IsZero() || seen.input.Now.Before(due) {
-			return step{recheckAt: due}
+	for i, t := range pods {
+		t.gather(now)
+		if in.Replicas[i] = &t.Replica; t.Closing {
+			// It can be a witness again then.
+			deadline = evidence.Earliest(deadline, t.closingUntil)
 		}
 	}
-	r.addSiblings(ctx, seen)
-	verdict := decision.Decide(&seen.input, seen.found)
-	if seen.closing(seen.input.Now) {
-		// It can be a witness again then.
-		verdict.RecheckAt = evidence.Earliest(verdict.RecheckAt, seen.closingUntil)
+	out := decision.Decide(in)
+	for _, ask := range out.Asks {
+		ask.Series.Want(ask.After)
 	}
-	next := step{recheckAt: verdict.RecheckAt}
-	if authority == election.Lead {
-		r.warn(seen)
-		r.reprobe(verdict.Reprobe)
-		if verdict.Gate.SameVerdict(seen.gate) {
-			if next = r.planEviction(seen).orAt(verdict.RecheckAt); next.eviction != nil {
-				return next
-			}
-		}
+	for i, t := range pods {
+		r.adoptVerdict(ctx, t, out.Verdicts[i])
 	}
-	if !permits(authority, seen.gate, verdict.Gate) {
-		return next
+	for i, g := range groups {
+		r.announceService(ctx, g, out.Reports[i])
+		deadline = evidence.Earliest(deadline, r.expire(g, now))
 	}
-	return r.prepare(seen, verdict).orAt(next.recheckAt)
+	return evidence.Earliest(deadline, out.Deadline)
 }
 
-func (s step) orAt(recheckAt time.Time) step {
-	s.recheckAt = evidence.Earliest(s.recheckAt, recheckAt)
-	return s
-}
-
-func permits(authority election.Authority, from, to gatedpod.Gate) bool {
-	opens := !from.Open && to.Open
-	return authority == election.Lead || authority == election.OpenOnly && opens || opens && to.Reason == gatedpod.Ready && looksCutOff(from)
-}
-
-// Gates returns every tracked pod's part in the metrics.
-func (r *Reconciler) Gates() []metrics.Gate {
+// Snapshot returns what the gauges show.
+func (r *Reconciler) Snapshot() (all metrics.Snapshot) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	gates := make([]metrics.Gate, 0, len(r.pods))
-	for key, t := range r.pods {
-		gate := metrics.Gate{Namespace: key.Namespace, State: t.gate}
-		if gate.State.Since.IsZero() {
-			gate.State.Since = t.pod.CreationTimestamp.Time
-		}
-		for _, running := range t.checks {
-			if latest := running.series.Latest(); running.Service != "" {
-				gate.Certificates = append(gate.Certificates, metrics.Certificate{Service: running.Service, Served: latest.Certificate, CA: latest.CA})
+	for namespace, pods := range r.pods {
+		for _, t := range pods {
+			if !r.judges(t) {
+				continue
 			}
+			gate := metrics.Gate{Namespace: namespace, State: t.stored}
+			if gate.State.Since.IsZero() {
+				gate.State.Since = t.Pod.CreationTimestamp.Time
+			}
+			for _, c := range t.Checks {
+				if latest := c.Series.Latest(); c.Service != "" {
+					gate.Certificates = append(gate.Certificates, metrics.Certificate{Service: c.Service, Served: latest.Certificate, CA: latest.CA})
+				}
+			}
+			all.Gates = append(all.Gates, gate)
 		}
-		gates = append(gates, gate)
 	}
-	return gates
+	for key, g := range r.groups {
+		if key.Service != "" && len(g.members) > 0 {
+			all.Services = append(all.Services, metrics.Service{
+				Name: key.name(), Suspended: len(g.report.Suspended), Disagree: g.report.Disagreement != "", Ignored: g.ignored(),
+			})
+		}
+	}
+	return all
 }

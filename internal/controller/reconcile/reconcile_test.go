@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
@@ -36,32 +35,52 @@ func (p panickyPods) Patch(_ context.Context, name string, _ types.PatchType, _ 
 	return &corev1.Pod{}, nil
 }
 
-func TestAPanicIsCountedAndTakesNoOtherPodWithIt(t *testing.T) {
+func TestAPanicIsCountedAndTriedAgainAndTakesNoOtherPodWithIt(t *testing.T) {
 	var written []string
+	var decide []Key
+	var sync []types.NamespacedName
+	ctx, broken := klog.NewContext(t.Context(), klog.Logger{}), true
 	counters, registry, catalog := metrics.New(), prometheus.NewRegistry(), webhooks.NewCatalog(nil, nil)
+	cache := map[string]*corev1.Pod{}
 	r := New(World{
 		Gate: gatedpod.DefaultConditionType, Metrics: counters, Clock: clock.RealClock{}, Events: &record.FakeRecorder{},
-		Catalog:   func() *webhooks.Catalog { return catalog },
-		Authority: func() election.Authority { return election.Lead },
-		Pods:      func(string) PodClient { return panickyPods{written: &written} },
+		Catalog:     func() *webhooks.Catalog { return catalog },
+		Authority:   func() election.Authority { return election.Lead },
+		QueueDecide: func(key Key) { decide = append(decide, key) },
+		QueueSync:   func(key types.NamespacedName) { sync = append(sync, key) },
+		Pods:        func(string) PodClient { return panickyPods{written: &written} },
 		CachedPod: func(key types.NamespacedName) *corev1.Pod {
-			if key.Name == "panics-in-cache" {
+			if key.Name == "panics-in-cache" && broken {
 				panic("bug")
 			}
-			return &corev1.Pod{
-				ObjectMeta: metav1.ObjectMeta{Name: key.Name},
-				Spec:       corev1.PodSpec{ReadinessGates: []corev1.PodReadinessGate{{ConditionType: gatedpod.DefaultConditionType}}},
-			}
+			return cache[key.Name]
 		},
 	})
-	if err := counters.Register(registry, r.Gates, func() bool { return true }); err != nil {
+	if err := counters.Register(registry, r.Snapshot, func() bool { return true }); err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range []string{"panics-in-cache", "panics-in-write", "fine"} {
-		retryAt := r.Sync(klog.NewContext(t.Context(), klog.Logger{}), types.NamespacedName{Name: name})
-		if name == "panics-in-write" && retryAt.IsZero() {
-			t.Errorf("%s is never tried again", name)
+	// work does what is queued, and returns the pods that are to be tried again.
+	work := func() (again []string) {
+		for _, key := range decide {
+			r.Decide(ctx, key)
 		}
+		for _, key := range sync {
+			if !r.Sync(ctx, key).IsZero() {
+				again = append(again, key.Name)
+			}
+		}
+		sync = nil
+		return again
+	}
+	for _, name := range []string{"panics-in-cache", "panics-in-write", "fine"} {
+		cache[name] = &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)},
+			Spec:       corev1.PodSpec{ReadinessGates: []corev1.PodReadinessGate{{ConditionType: gatedpod.DefaultConditionType}}},
+		}
+		r.PodChanged(ctx, types.NamespacedName{Name: name})
+	}
+	if again := work(); !slices.Equal(again, []string{"panics-in-cache", "panics-in-write"}) || !slices.Equal(written, []string{"fine"}) {
+		t.Errorf("wrote %q, and will try %q again", written, again)
 	}
 	families, err := registry.Gather()
 	if err != nil {
@@ -75,40 +94,13 @@ func TestAPanicIsCountedAndTakesNoOtherPodWithIt(t *testing.T) {
 			}
 		}
 	}
-	if got := strings.Join(counted, " "); got != "decide=1 observe=1" || !slices.Equal(written, []string{"fine"}) || len(r.writers) > 0 {
-		t.Errorf("counted %q, wrote %q, and %d namespaces are still writing", got, written, len(r.writers))
+	if got := strings.Join(counted, " "); got != "decide=1 observe=2" {
+		t.Errorf("counted %q", got)
 	}
-}
 
-func TestAFlappingPodWaitsEverLongerUntilItHasBeenSteady(t *testing.T) {
-	var f flaps
-	now := time.Unix(1e9, 0)
-	var delays []string
-	for _, openFor := range []time.Duration{3600, 5, 5, 5, 5, 5, 5, 60, 5} {
-		f.openedAt, now = now, now.Add(openFor*time.Second)
-		f.closed(now)
-		delay := f.reopenAt(gatedpod.Config{}).Sub(now)
-		delays, now = append(delays, delay.String()), now.Add(delay)
-	}
-	if got, want := strings.Join(delays, " "), "0s 0s 2s 6s 18s 30s 30s 0s 0s"; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
-func TestANamespaceWhoseWritesHangHoldsUpNoOther(t *testing.T) {
-	var woken []string
-	r := New(World{Enqueue: func(pod types.NamespacedName) { woken = append(woken, pod.Name) }})
-	busy := func(name string) types.NamespacedName { return types.NamespacedName{Namespace: "busy", Name: name} }
-	for i := range WritesPerNamespace {
-		r.writers.admit(busy(fmt.Sprint(i)), false)
-	}
-	if r.writers.admit(busy("opens"), false) || r.writers.admit(busy("closes"), true) || !r.writers.admit(types.NamespacedName{Namespace: "other"}, false) {
-		t.Fatal("the limit is not kept for each namespace")
-	}
-	r.endWriting(busy("0"))
-	// It turns out to need no write, and passes its turn on.
-	r.endWriting(busy("closes"))
-	if !slices.Equal(woken, []string{"closes", "opens"}) {
-		t.Errorf("woken: %q", woken)
+	broken = false
+	r.Sync(ctx, types.NamespacedName{Name: "panics-in-cache"})
+	if work(); !slices.Contains(written, "panics-in-cache") {
+		t.Errorf("once the panic is over, only %q are written", written)
 	}
 }

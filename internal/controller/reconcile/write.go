@@ -8,8 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"syncgate.dev/syncgate/internal/controller/decision"
+	"syncgate.dev/syncgate/internal/controller/election"
+	"syncgate.dev/syncgate/internal/controller/evidence"
 	"syncgate.dev/syncgate/internal/gatedpod"
 )
 
@@ -22,105 +25,159 @@ const (
 	messageSettle = 5 * time.Second
 	// messageInterval spaces the writes that change only the message.
 	messageInterval = 30 * time.Second
-	// maxRetrying leaves most workers free when writes to some pods hang and fail.
-	maxRetrying = 8
 )
 
 // errOutdated means that the verdict rests on something that is no longer so.
 var errOutdated = errors.New("the verdict is outdated")
 
-// change is a write that has been decided on.
+// writing is where a pod's last verdict stands.
+type writing struct {
+	verdict decision.Verdict
+	// decidedFor is the version that the verdict is for. It is nil once the pod's checks have been planned anew.
+	decidedFor *corev1.Pod
+	// queued means that Sync will be called, and refreshing that the gate opens once new evidence has come.
+	queued, refreshing bool
+	// opening means that our own opening is on its way, and closingUntil is how long a close may yet be stored.
+	opening      bool
+	closingUntil time.Time
+	// wrongSince and rewrittenAt pace the writes that change only the message.
+	wrongSince, rewrittenAt time.Time
+	failure                 *writeFailure
+	evictionError           string
+}
+
+// change is a write or an eviction that is about to be sent.
 type change struct {
+	decision.Verdict
 	tracked *tracked
 	// pod is the version that the verdict is for.
 	pod         *corev1.Pod
 	incarnation string
-	from, to    gatedpod.Gate
-	witnesses   []decision.Sibling
-	// unserved are the Services for whose sake the gate opens as a last resort.
-	unserved []unservedService
-	retry    bool
+	from        gatedpod.Gate
+	groups      []*group
 	// closingBefore is what a refusal resets closingUntil to, since an earlier close may still arrive.
 	closingBefore time.Time
 }
 
-// wording paces the writes that change only the message.
-type wording struct {
-	wrongSince, rewrittenAt time.Time
+func (t *tracked) needsWrite() bool {
+	to := t.verdict.To
+	if to == t.Gate {
+		return false
+	}
+	to.Since = t.stored.Since
+	return to != t.stored && (!to.SameVerdict(t.stored) || to.Text() != t.stored.Text())
 }
 
-// due returns when the message may be rewritten.
-func (w *wording) due(now time.Time) time.Time {
-	if w.wrongSince.IsZero() {
-		w.wrongSince = now
-	}
-	settled := w.wrongSince.Add(messageSettle)
-	if spaced := w.rewrittenAt.Add(messageInterval); spaced.After(settled) {
-		return spaced
-	}
-	return settled
+// IsUrgent reports whether the pod should be synced before others: a close must not wait behind a thousand
+// openings, and new evidence would go stale again at the back of the line.
+func (r *Reconciler) IsUrgent(key types.NamespacedName) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t := r.pods[key.Namespace][key.Name]
+	return t != nil && (t.stored.Open || t.refreshing)
 }
 
-// prepare returns the write that the verdict calls for now, or else when it will call for one.
-func (r *Reconciler) prepare(seen *observed, verdict decision.Verdict) step {
-	t, now, to := seen.tracked, seen.input.Now, verdict.Gate
-	if to.SameVerdict(t.gate) {
-		if to == t.gate || to.Text() == t.gate.Text() {
-			t.wording.wrongSince, t.failure = time.Time{}, nil
-			return step{}
+// Sync carries out the pod's last verdict. It returns when to call it again even if nothing happens, or zero.
+func (r *Reconciler) Sync(ctx context.Context, key types.NamespacedName) (retryAt time.Time) {
+	defer r.world.Metrics.Recover(ctx, "decide", key, func() { retryAt = r.world.Clock.Now().Add(panicRetry) })
+	c, refresh, retryAt := r.prepare(ctx, key)
+	// Waiting here, and not in the queue, keeps the evidence from going stale again behind other pods.
+	if refresh != nil {
+		r.world.Await(ctx, refresh)
+		c, _, retryAt = r.prepare(ctx, key)
+	}
+	switch {
+	case c == nil:
+		return retryAt
+	case c.Evict:
+		r.evict(ctx, c)
+		return time.Time{}
+	default:
+		stored, err := r.send(ctx, c)
+		return r.settle(ctx, c, stored, err)
+	}
+}
+
+// prepare returns the change that the verdict calls for now, or else the tries or the time that it waits for.
+func (r *Reconciler) prepare(ctx context.Context, key types.NamespacedName) (_ *change, refresh []<-chan struct{}, retryAt time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := r.world.Clock.Now()
+	if !r.tryToObserve(ctx, key, false) {
+		return nil, nil, now.Add(panicRetry)
+	}
+	t := r.pods[key.Namespace][key.Name]
+	if t == nil {
+		return nil, nil, time.Time{}
+	}
+	// Whatever has outdated the verdict has also queued the next decision.
+	if t.queued, t.refreshing = false, false; t.decidedFor != t.Pod {
+		return nil, nil, time.Time{}
+	}
+	c := &change{Verdict: t.verdict, tracked: t, pod: t.Pod, incarnation: t.Containers.Incarnation, from: t.stored, groups: t.groups, closingBefore: t.closingUntil}
+	if c.Evict && r.authority == election.Lead {
+		return r.prepareEviction(c), nil, time.Time{}
+	}
+	if c.Evict = false; !t.needsWrite() || !permits(r.authority, c.from, c.To) {
+		return nil, nil, time.Time{}
+	}
+	if c.To.SameVerdict(c.from) {
+		t.wrongSince = evidence.Earliest(t.wrongSince, now)
+		retryAt = evidence.Latest(t.wrongSince.Add(messageSettle), t.rewrittenAt.Add(messageInterval))
+	}
+	if retryAt = evidence.Latest(retryAt, t.failure.retryAt(t.Pod, c.To)); now.Before(retryAt) {
+		return nil, nil, retryAt
+	}
+	if isNew := !c.To.Covers.Equal(t.Gate.Covers); !c.from.Open && (c.To.Reason == gatedpod.Ready || c.To.Reason == gatedpod.Held && isNew) {
+		if refresh, t.refreshing = t.refresh(now); t.refreshing {
+			return nil, refresh, time.Time{}
 		}
-		if due := t.wording.due(now); now.Before(due) {
-			return step{recheckAt: due}
-		}
-	}
-	if retryAt := t.failure.retryAt(t.pod, to); now.Before(retryAt) {
-		return step{recheckAt: retryAt}
-	}
-	retry, opens, closes := t.failure != nil && t.failure.cause != causeConflict, !t.gate.Open && to.Open, t.gate.Open && !to.Open
-	if retry && r.retrying >= maxRetrying {
-		return step{recheckAt: now.Add(firstRetry)}
-	}
-	// New evidence would go stale again at the back of the line.
-	if !r.writers.admit(t.key, closes || t.refreshing) {
-		return step{}
-	}
-	if t.refreshing = false; opens && to.Reason == gatedpod.Ready {
-		// An answer that came since the pod was observed need not have queued it.
-		if answered, outdated := seen.refresh(); outdated {
-			t.refreshing = true
-			return step{refresh: answered, recheckAt: now.Add(firstRetry)}
-		}
-	}
-	prepared := &change{
-		tracked: t, pod: t.pod, incarnation: seen.input.Containers.Incarnation,
-		from: t.gate, to: to, witnesses: verdict.Witnesses, retry: retry, closingBefore: t.closingUntil,
-	}
-	if opens && to.Reason == gatedpod.OpenedAsLastResort {
-		prepared.unserved = t.unserved(now)
-	}
-	if retry {
-		r.retrying++
 	}
 	// Two replicas must never close with each other for a witness:
 	//  1. A fails while B passes. A's close is sent, and times out.
 	//  2. A recovers and B fails, while A's gate still reads True.
 	//  3. B closes with A for its witness, and then A's close is stored after all.
-	// So A is no witness for as long as its close may arrive.
-	if closes {
-		t.closingUntil, t.closingTo, seen.standing = now.Add(writeTimeout), to, decision.Out
+	// So A does not count as serving for as long as its close may arrive.
+	if t.opening = c.To.Open; c.from.Open && !c.To.Open {
+		t.closingUntil = now.Add(writeTimeout)
 	}
-	t.sending = &prepared.to
-	seen.place()
-	return step{change: prepared}
+	return c, nil, time.Time{}
+}
+
+func permits(authority election.Authority, from, to gatedpod.Gate) bool {
+	opens := !from.Open && to.Open
+	return authority == election.Lead || authority == election.OpenOnly && opens || opens && to.Reason == gatedpod.Ready && decision.LooksCutOff(from)
+}
+
+// refresh asks again for every pass that is too old to open the gate on, or that came before the pod last changed.
+// It reports whether there is one, or whether a check has found something else since the decision.
+func (t *tracked) refresh(now time.Time) (answered []<-chan struct{}, outdated bool) {
+	changedAt := t.voidBefore
+	for i := range t.Checks {
+		c := &t.Checks[i]
+		latest, after := c.Series.Latest(), changedAt
+		if changedAt = laterRecovery(changedAt, c); c.Fixed != nil || !c.Passes() {
+			continue
+		}
+		if now.Sub(latest.Ended) > c.Kind.MaxAge {
+			after = evidence.Latest(after, latest.Ended)
+		}
+		if done := c.Series.Want(after); done != nil {
+			answered, outdated = append(answered, done), true
+		}
+		// A try that has ended since the line above has queued the next decision.
+		outdated = outdated || !latest.SameFinding(c.Observation) || !latest.Began.After(after)
+	}
+	return answered, outdated
 }
 
 // confirmVersions reads the pods from the API server. The cache may lag, above all after an API outage or a
 // change of leader.
-func confirmVersions(ctx context.Context, pods PodClient, assessed []decision.Sibling) error {
-	for _, one := range assessed {
-		live, err := pods.Get(ctx, one.Pod.Name, metav1.GetOptions{})
+func confirmVersions(ctx context.Context, pods PodClient, assumed []*corev1.Pod) error {
+	for _, one := range assumed {
+		live, err := pods.Get(ctx, one.Name, metav1.GetOptions{})
 		if err != nil {
-			return fmt.Errorf("read pod %s: %w", one.Pod.Name, err)
+			return fmt.Errorf("read pod %s: %w", one.Name, err)
 		}
 		if live.ResourceVersion != one.ResourceVersion {
 			return errOutdated
@@ -133,48 +190,36 @@ func (r *Reconciler) send(ctx context.Context, c *change) (*corev1.Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	pods := r.world.Pods(c.pod.Namespace)
-	if err := confirmVersions(ctx, pods, c.witnesses); err != nil {
+	if err := confirmVersions(ctx, pods, c.Relies); err != nil {
 		return nil, err
 	}
-	if c.unserved != nil {
-		if err := r.confirmUnserved(ctx, pods, c.unserved); err != nil {
-			return nil, err
-		}
-	}
-	if !permits(r.world.Authority(), c.from, c.to) {
+	if !permits(r.world.Authority(), c.from, c.To) {
 		return nil, errOutdated
 	}
-	return gatedpod.WriteGate(ctx, pods, c.pod, r.world.Gate, c.to, r.world.Clock.Now())
+	return gatedpod.WriteGate(ctx, pods, c.pod, r.world.Gate, c.To, r.world.Clock.Now())
 }
 
 // settle records how a write ended, and returns when to retry it.
 func (r *Reconciler) settle(ctx context.Context, c *change, stored *corev1.Pod, err error) (retryAt time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	t, now := c.tracked, r.world.Clock.Now()
-	if c.retry {
-		r.retrying--
-	}
-	// Siblings must see at once where the pod stands now.
-	defer r.observe(ctx, t.key)
-	defer func() { t.sending = nil }()
-	if errors.Is(err, errServed) {
-		return now
-	}
+	t := c.tracked
+	defer func() { t.opening = false }()
+	defer r.queueGroups(t)
 	if err != nil {
 		return r.failed(ctx, c, err)
-	}
-	// A sibling's decision may have taken a still newer version from the cache meanwhile.
-	if t.pod.ResourceVersion == c.pod.ResourceVersion {
-		t.pod, t.superseded = stored, append(t.superseded, c.pod.ResourceVersion)
-		t.noteGate(gatedpod.ReadGate(stored, r.world.Gate), now)
 	}
 	if t.lastRunning.Incarnation == c.incarnation {
 		t.restartedUnseen = false
 	}
-	t.failure, t.closingUntil, t.wording.wrongSince = nil, time.Time{}, time.Time{}
-	if c.from.SameVerdict(c.to) {
-		t.wording.rewrittenAt = now
+	// The cache may have brought a still newer version meanwhile, or the pod's end.
+	if t.Pod.ResourceVersion == c.pod.ResourceVersion && len(t.groups) > 0 {
+		t.superseded = append(t.superseded, c.pod.ResourceVersion)
+		r.adopt(ctx, t, stored)
+	}
+	t.failure, t.closingUntil, t.wrongSince = nil, time.Time{}, time.Time{}
+	if c.from.SameVerdict(c.To) {
+		t.rewrittenAt = r.world.Clock.Now()
 	}
 	r.announce(ctx, c)
 	return time.Time{}

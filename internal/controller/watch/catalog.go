@@ -2,6 +2,8 @@ package watch
 
 import (
 	"context"
+	"reflect"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,11 +14,33 @@ import (
 	"syncgate.dev/syncgate/internal/webhooks"
 )
 
-func (v *View) markOutdated() {
+// changes is what the catalog has yet to take in.
+type changes struct {
+	mu            sync.Mutex
+	services      map[types.NamespacedName]*corev1.Service
+	registrations bool
+	wake          chan struct{}
+}
+
+func (c *changes) note(change func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change()
 	select {
-	case v.outdated <- struct{}{}:
+	case c.wake <- struct{}{}:
 	default:
 	}
+}
+
+func (c *changes) service(name types.NamespacedName) { c.note(func() { c.services[name] = nil }) }
+func (c *changes) registration()                     { c.note(func() { c.registrations = true }) }
+
+func (c *changes) take() (services map[types.NamespacedName]*corev1.Service, registrations bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	services, registrations = c.services, c.registrations
+	c.services, c.registrations = map[types.NamespacedName]*corev1.Service{}, false
+	return services, registrations
 }
 
 // registrar is all that is kept of an object that registers webhooks.
@@ -38,52 +62,59 @@ func (v *View) watchKind(kind *webhooks.Kind, config *rest.Config) error {
 			return kept, len(kept.registrations) > 0
 		},
 		// A controller that is confined to namespaces may be denied every kind.
-		Optional: kind.Optional || len(v.scope.Namespaces) > 0,
-		OnChange: func(types.NamespacedName) { v.markOutdated() },
-		OnDenied: v.markOutdated,
+		Optional: len(v.scope.Namespaces) > 0,
+		OnChange: func(types.NamespacedName) { v.changes.registration() },
+		OnDenied: v.changes.registration,
 	})
 	return nil
 }
 
-func (v *View) buildCatalog() *webhooks.Catalog {
-	var registrations []webhooks.Registration
-	unreadable := false
-	for kind, informer := range v.kinds {
-		for _, object := range informer.List() {
-			registrations = append(registrations, object.(*registrar).registrations...)
+// updateCatalog builds anew the Services that a change has touched, and returns those that differ.
+func (v *View) updateCatalog() []types.NamespacedName {
+	before := v.Catalog()
+	touched, reread := v.changes.take()
+	unreadable := before.Unreadable
+	if reread {
+		var all []webhooks.Registration
+		unreadable = false
+		for _, informer := range v.kinds {
+			for _, object := range informer.List() {
+				all = append(all, object.(*registrar).registrations...)
+			}
+			unreadable = unreadable || informer.Denied()
 		}
-		unreadable = unreadable || informer.Denied() && !kind.Optional
+		now := webhooks.ByService(all)
+		for _, side := range []map[types.NamespacedName][]webhooks.Registration{v.registrations, now} {
+			for name := range side {
+				if !reflect.DeepEqual(v.registrations[name], now[name]) {
+					touched[name] = nil
+				}
+			}
+		}
+		v.registrations = now
 	}
-	var services []*corev1.Service
-	for _, informer := range v.services {
-		services = append(services, informer.List()...)
+	for name := range touched {
+		if informer := inScope(v.services, name.Namespace); informer != nil {
+			touched[name] = informer.Get(name)
+		}
 	}
-	catalog := webhooks.NewCatalog(registrations, services)
-	catalog.Unreadable = unreadable
-	return catalog
+	catalog, changed := before.With(v.registrations, touched)
+	if catalog.Unreadable = unreadable; unreadable != before.Unreadable {
+		changed = append(changed, catalog.Names()...)
+	}
+	v.catalog.Store(catalog)
+	return changed
 }
 
-// followCatalog rebuilds the catalog after each change, and announces the pods in the namespaces that differ.
 func (v *View) followCatalog(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-v.outdated:
+		case <-v.changes.wake:
 		}
-		current := v.buildCatalog()
-		before := v.catalog.Swap(current)
-		if v.scope.Ungated && current.SelectsMoreThan(before) {
-			for _, pods := range v.pods {
-				pods.Relist()
-			}
-		}
-		if changed := current.ChangedSince(before); changed != nil {
-			for _, pod := range v.PodNames() {
-				if changed(pod.Namespace) {
-					v.onPod(pod)
-				}
-			}
+		for _, name := range v.updateCatalog() {
+			v.on.Service(name)
 		}
 	}
 }

@@ -2,13 +2,13 @@ package watch
 
 import (
 	"context"
-	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// syncPoll is a tenth of client-go's, since start-up waits three times over.
+// syncPoll is a tenth of client-go's, since start-up waits several times over.
 const syncPoll = 10 * time.Millisecond
 
 type informer interface {
@@ -16,19 +16,17 @@ type informer interface {
 	HasSynced() bool
 }
 
-func informers[K comparable, I informer](byKey map[K]I) []informer {
-	var all []informer
-	for _, one := range byKey {
-		all = append(all, one)
-	}
-	return all
-}
-
-func (v *View) start(ctx context.Context, all []informer) (synced bool) {
+// start runs the informers, and reports whether they synced before the context ended.
+func start[K comparable, I informer](ctx context.Context, running *sync.WaitGroup, all map[K]I) (synced bool) {
 	for _, one := range all {
-		v.running.Go(func() { one.Run(ctx) })
+		running.Go(func() { one.Run(ctx) })
 	}
 	return wait.PollUntilContextCancel(ctx, syncPoll, true, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(all, func(one informer) bool { return !one.HasSynced() }), nil
+		for _, one := range all {
+			if !one.HasSynced() {
+				return false, nil
+			}
+		}
+		return true, nil
 	}) == nil
 }

@@ -45,7 +45,7 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 func trimContainers(all []corev1.Container) []corev1.Container {
 	trimmed := make([]corev1.Container, len(all))
 	for i, c := range all {
-		trimmed[i] = corev1.Container{Name: c.Name, Ports: c.Ports, ReadinessProbe: c.ReadinessProbe, RestartPolicy: c.RestartPolicy}
+		trimmed[i] = corev1.Container{Name: c.Name, Image: c.Image, Ports: c.Ports, ReadinessProbe: c.ReadinessProbe, RestartPolicy: c.RestartPolicy}
 	}
 	return trimmed
 }

@@ -123,10 +123,10 @@ func (t *trial) cutThenDrain(ctx context.Context) error {
 		if err := t.each(func(w *twin) error { return w.drain(ctx, w.pods) }); err != nil {
 			return err
 		}
-		if err := t.reachAndHold(ctx, t.allAre(corev1.ConditionTrue, "OpenedAsLastResort"), func() error { return t.checkServing(ctx) }); err != nil {
+		if err := t.reachAndHold(ctx, t.allAre(corev1.ConditionTrue, "Held"), func() error { return t.checkServing(ctx) }); err != nil {
 			return err
 		}
-		return t.checkLastResortIsReported(ctx)
+		return t.checkSuspensionIsReported(ctx)
 	})
 }
 
@@ -149,14 +149,14 @@ func (w *twin) drain(ctx context.Context, pods []corev1.Pod) error {
 	return nil
 }
 
-// checkLastResortIsReported looks for the series on which the alert fires.
-func (t *trial) checkLastResortIsReported(ctx context.Context) error {
+// checkSuspensionIsReported looks for the series on which the alert fires.
+func (t *trial) checkSuspensionIsReported(ctx context.Context) error {
 	leader, err := t.node.Leader(ctx)
 	if err != nil {
 		return err
 	}
 	metrics, err := t.node.Client.CoreV1().Pods(leader.Namespace).ProxyGet("http", leader.Name, "8080", "/metrics", nil).DoRaw(ctx)
-	series := fmt.Sprintf(`syncgate_gates{namespace=%q,reason="OpenedAsLastResort",status="True"} %d`, t.webhook.Namespace, replicas)
+	series := fmt.Sprintf(`syncgate_checks_suspended{namespace=%q,service=%q} 1`, t.webhook.Namespace, webhook.Name)
 	if err == nil && !strings.Contains(string(metrics), series) {
 		return fmt.Errorf("the leader's metrics lack %s", series)
 	}

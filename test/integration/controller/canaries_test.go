@@ -173,9 +173,9 @@ func TestAChangedCanaryTakesEffectAtOnceAndABadOneClosesNothing(t *testing.T) {
 		strings.Replace(needsOwner, "{expect", "{webhook: x, expect", 1): `no webhook named "x"`,
 	} {
 		w.annotateService("canary.syncgate.dev/typo", value)
-		// A pod that the controller sees before the annotation would rightly open.
 		all[0].expect(open, "Held")
-		w.replica(fmt.Sprint("new-", len(value))).start().expect(closed, "InvalidConfig", "canary typo of Service webhook", cause)
+		r := w.replica(fmt.Sprint("new-", len(value))).start().expect(open, "Held", "canary typo of Service webhook", cause)
+		must(t, w.kubelet.Remove(t.Context(), r.pod))
 	}
 	for _, r := range all {
 		r.expect(open, "Held", "InvalidConfig").neverTurned(closed)
@@ -208,7 +208,7 @@ func TestACanaryWaitsForItsCRD(t *testing.T) {
 	w.annotateService(canaryKey, fmt.Sprintf(`{expect: deny, object: {apiVersion: %s.example.com/v1, kind: Widget}}`, w.namespace), testCallsKey, "true")
 	w.configure("Validating", w.namespace, w.ca.CertPEM, fmt.Sprintf(`rules: [{apiGroups: [%s.example.com], apiVersions: ["*"], operations: ["*"], resources: ["*"]}]`, w.namespace))
 	w.awaitRegistration()
-	r := w.replica("a").start().expect(closed, "InvalidConfig", "serves no kind Widget")
+	r := w.replica("a").start().expect(open, "Held", "serves no kind Widget")
 	w.defineWidgets("v1", "")
 	r.expect(open, "Ready", "canary needs-owner passes")
 }
@@ -240,6 +240,7 @@ func TestARegistrationThatCannotReachThePodIsNamedAndBlocksOnlyUnderTestCalls(t 
 	w.annotateService(testCallsKey, "true")
 	r.expect(open, "Held", "WebhookCallFailed")
 	w.replica("b").start().expect(closed, "WebhookCallFailed", named)
+	w.replica("c").mayOpenUnproven().start().expect(open, "Held", "suspended", named)
 }
 
 func TestObserveReportsCanariesAndEvictsNothing(t *testing.T) {

@@ -12,7 +12,10 @@ import (
 	"syncgate.dev/syncgate/test/harness/poll"
 )
 
-const replaceAfterKey = "syncgate.dev/replace-after"
+const (
+	replaceAfterKey = "syncgate.dev/replace-after"
+	askEveryKey     = "syncgate.dev/ask-every"
+)
 
 func expectEvicted(t *testing.T, want int, among ...*replica) func() error {
 	t.Helper()
@@ -27,8 +30,8 @@ func expectEvicted(t *testing.T, want int, among ...*replica) func() error {
 func TestStaleReplicasAreClosedAndThenReplacedOneAtATime(t *testing.T) {
 	w := newWorkload(t)
 	c := w.startEvictingController()
-	w.withPolicy(canaryKey, needsOwner, replaceAfterKey, "1s")
-	all := w.serving(w.replica("a").owned(), w.replica("b").owned(), w.replica("good").owned())
+	w.withPolicy(canaryKey, needsOwner, replaceAfterKey, "1s", askEveryKey, "1s")
+	all := w.serving(w.replica("a").owned(), w.replica("b").owned(), w.replica("good").owned(), w.replica("d").owned(), w.replica("e").owned())
 	stale := all[:2]
 	for _, r := range stale {
 		r.enforce(allowAll)
@@ -49,7 +52,7 @@ func TestStaleReplicasAreClosedAndThenReplacedOneAtATime(t *testing.T) {
 func TestOnlyAPodThatServedAndIsKnownToFailAloneIsEvicted(t *testing.T) {
 	w := newWorkload(t)
 	c := w.startEvictingController()
-	w.withPolicy(canaryKey, needsOwner, replaceAfterKey, "0s")
+	w.withPolicy(canaryKey, needsOwner, replaceAfterKey, "0s", askEveryKey, "1s")
 	all := w.serving(w.replica("good").owned(), w.replica("bare"), w.replica("unreachable").owned(), w.replica("overridden").owned())
 	all[1].enforce(allowAll)
 	all[2].statusServer.Close()

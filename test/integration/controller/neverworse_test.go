@@ -209,7 +209,7 @@ func TestAWrongCertificateOpensAsALastResortOnlyForOtherTraffic(t *testing.T) {
 
 func TestAFlappingPodClosesAtOnceAndReopensSlowly(t *testing.T) {
 	w := newWebhook(t)
-	r := w.serving(w.replica("a"))[0]
+	r := w.serving(w.replica("a"), w.replica("sibling"))[0]
 	var lastClosedFor time.Duration
 	for range 4 {
 		began := time.Now()

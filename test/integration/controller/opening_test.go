@@ -165,14 +165,24 @@ func TestOpenAfterHoldsUntilThePodPassesOrRestarts(t *testing.T) {
 	r.syncing().expect(closed, "InformersNotSynced").stays(closed, "InformersNotSynced")
 }
 
-func TestPodsWithoutTheGateAreLeftAlone(t *testing.T) {
+func TestPodsWithoutTheGateAreCheckedOnlyBesideGatedOnesAndNeverWritten(t *testing.T) {
 	w := newWebhook(t)
 	ungated := w.replica("ungated")
-	ungated.pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "example.com/other"}}
+	ungated.pod.Spec.ReadinessGates = nil
 	ungated.start()
-	w.serving(w.replica("gated"))
-	if gate, requests := ungated.gate(), ungated.statusRequests.Load(); gate.Type != "" || requests > 0 {
-		t.Errorf("an ungated pod got %d requests and the condition %+v", requests, gate)
+	poll.Consistently(t, awhile, func() error {
+		if requests := ungated.statusRequests.Load() + ungated.handshakes.Load(); requests > 0 {
+			return fmt.Errorf("a Service with no gated pod got %d requests", requests)
+		}
+		return nil
+	})
+	gated := w.serving(w.replica("gated"))[0]
+	gated.statusServer.Close()
+	gated.expect(closed, "StatusUnreachable", "Closed while other replicas pass")
+	ungated.statusServer.Close()
+	gated.expect(open, "Held")
+	if gate, events := ungated.gate(), ungated.events(); gate.Type != "" || len(events) > 0 {
+		t.Errorf("an ungated pod got the condition %+v and the Events %v", gate, events)
 	}
 }
 

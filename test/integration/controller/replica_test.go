@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"strings"
@@ -55,6 +56,7 @@ func (w *workload) replica(name string) *replica {
 
 func (w *workload) replicaAt(name, ip string) *replica {
 	r := &replica{w: w, ip: ip}
+	r.tracker.SetLogger(slog.New(slog.DiscardHandler))
 	r.tracker.Add("namespaces", r)
 	r.tracker.Seal()
 	r.serve(w.ca.Issue(w.serverName()))
@@ -131,6 +133,9 @@ func (r *replica) annotate(pairs ...string) *replica {
 	}
 	return r
 }
+
+// mayOpenUnproven gives the pod the default for last-resort.
+func (r *replica) mayOpenUnproven() *replica { return r.annotate("last-resort", "") }
 
 // unaware makes it a webhook that uses nothing of ours.
 func (r *replica) unaware() *replica {

@@ -137,7 +137,13 @@ func TestAnUpgradeChangesNoGate(t *testing.T) {
 	must(t, mixed.kubelet.Remove(t.Context(), healthy.pod))
 	witnessed.expect(open, "Held")
 	cutOff.kubelet.MustUpdate(t, held.pod, kubelet.Restarted(), kubelet.Ready())
-	held.expect(closed, "StatusUnreachable")
+	// The restart is seen, though the check that both pods fail is suspended and keeps neither out.
+	poll.Eventually(t, func() error {
+		if now := held.gate(); now.LastProbeTime.Equal(new(before[held.pod.Name].LastProbeTime)) || now.Reason != "Held" {
+			return fmt.Errorf("the gate is %+v", now)
+		}
+		return nil
+	})
 	released.release(today, "--undo")
 	released.expect(closed, "InformersNotSynced")
 	unsynced.synced.Store(true)
