@@ -123,7 +123,7 @@ func (d *description) notes(entry Entry) []string {
 	if gatedpod.Finished(d.pod) {
 		return []string{"the pod has ended or is terminating, so its gate is no longer updated"}
 	}
-	var notes []string
+	notes := entry.serviceNotes()
 	if entry.Reason == gatedpod.OpenedAsLastResort {
 		notes = append(notes, "needs attention: the pod fails a check, and is in service only because no other pod is")
 	}

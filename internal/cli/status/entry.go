@@ -37,6 +37,9 @@ type Entry struct {
 	Since time.Time `json:"since,omitzero"`
 	// HeldSince is when the reason became Held.
 	HeldSince time.Time `json:"heldSince,omitzero"`
+	// Suspended means that the pod fails a check that is suspended, and Disagrees that it answers unlike other replicas.
+	Suspended bool `json:"checkSuspended,omitempty"`
+	Disagrees bool `json:"replicasDisagree,omitempty"`
 	// Cause is the failure that an open gate is open in spite of, or else Reason.
 	Cause gatedpod.Reason `json:"-"`
 	// Pod is Ready, NotReady, Terminating, Succeeded, Failed or, in a watch, Gone.
@@ -50,6 +53,7 @@ func EntryOf(pod *corev1.Pod, gate corev1.PodConditionType) Entry {
 		Namespace: pod.Namespace, Name: pod.Name, Gate: Closed, Pod: podState(pod),
 		Reason: gatedpod.Reason(plaintext.Clean(string(state.Reason), maxWordBytes)), Message: state.Text(),
 		Since: state.Since.UTC(), HeldSince: state.HeldSince.UTC(), Cause: state.Cause(),
+		Suspended: state.Suspended, Disagrees: state.Disagrees,
 	}
 	switch {
 	case state.Open:
@@ -78,11 +82,22 @@ func (e Entry) colour() printer.Colour {
 	switch {
 	case e.Gate != Open, e.Reason == gatedpod.OpenedAsLastResort:
 		return printer.Red
-	case e.Reason != gatedpod.Ready:
+	case e.Reason != gatedpod.Ready, e.Disagrees:
 		return printer.Yellow
 	default:
 		return printer.Green
 	}
+}
+
+// serviceNotes say what the gate shows of the pod's Service as a whole.
+func (e Entry) serviceNotes() (notes []string) {
+	if e.Suspended {
+		notes = append(notes, fmt.Sprintf("CheckSuspended: the check that finds %s keeps no replica out", e.Cause))
+	}
+	if e.Disagrees {
+		notes = append(notes, "ReplicasDisagree: the replicas answer differently, and all stay in service")
+	}
+	return notes
 }
 
 // Remedy says what to do about the gate, in lines. It is empty for one that is Ready.

@@ -102,6 +102,8 @@ type rows struct {
 	table         *printer.Table
 	withNamespace bool
 	headed        bool
+	// notes are printed under the rows, each once.
+	notes []string
 }
 
 func newRows(out *printer.Printer, selection cluster.Selection) *rows {
@@ -135,6 +137,17 @@ func (r *rows) add(pod *corev1.Pod, entry Entry) {
 		r.table.Add(header...)
 	}
 	r.table.Add(row...)
+	for _, note := range entry.serviceNotes() {
+		if note = "In " + entry.Namespace + ", " + note; !slices.Contains(r.notes, note) {
+			r.notes = append(r.notes, note)
+		}
+	}
 }
 
-func (r *rows) flush() { r.table.Flush() }
+func (r *rows) flush() {
+	r.table.Flush()
+	for _, note := range r.notes {
+		r.out.Printf("%s\n", note)
+	}
+	r.notes = nil
+}

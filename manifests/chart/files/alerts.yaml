@@ -45,6 +45,30 @@ groups:
         annotations:
           summary: Failing pods are kept in service because no replica passes.
           description: 'Gates in {{ $labels.namespace }} are Held, so the webhook may be failing calls. Run `gatecontroller status -n {{ $labels.namespace }}`.'
+      - alert: SyncgateCheckSuspended
+        expr: max by (namespace, service) (syncgate_checks_suspended) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: A check is suspended, so it keeps no replica out.
+          description: 'The replicas of {{ $labels.namespace }}/{{ $labels.service }} fail a check alike, or a canary is out of date. Run `gatecontroller status -n {{ $labels.namespace }}`.'
+      - alert: SyncgateReplicasDisagree
+        expr: max by (namespace, service) (syncgate_replicas_disagree) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A webhook's replicas answer differently, and all stay in service.
+          description: 'Run `gatecontroller check --compare -n {{ $labels.namespace }}` to see how the replicas of {{ $labels.service }} differ.'
+      - alert: SyncgateRegistrationIgnored
+        expr: max by (namespace, service) (syncgate_registrations_ignored) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A fail-open webhook refuses its server's certificate, so its policy is bypassed.
+          description: 'Correct or delete a registration of {{ $labels.namespace }}/{{ $labels.service }}. Run `gatecontroller check -n {{ $labels.namespace }}`.'
       - alert: SyncgateOpenedAsLastResort
         expr: max by (namespace) (syncgate_gates{reason="OpenedAsLastResort"}) > 0
         labels:

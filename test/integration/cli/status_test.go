@@ -130,6 +130,11 @@ func TestStatusShowsHowLongAGateIsHeldAndItsCanaries(t *testing.T) {
 		t.Errorf("got %+v, want since %s and heldSince %s", got, opened, since)
 	}
 
+	s.write(s.pod("c"), gatedpod.Gate{Open: true, Reason: gatedpod.Held, Message: "in spite of CanaryFailed: needs-owner", Suspended: true, Disagrees: true})
+	for _, command := range []string{"status -n NAMESPACE", "status -n NAMESPACE c"} {
+		s.expect(s.run(0, command).stdout, "CheckSuspended: the check that finds CanaryFailed", "ReplicasDisagree: the replicas answer differently")
+	}
+
 	s.decide(s.pod("b"), true, gatedpod.OpenedAsLastResort, "in spite of WebhookUnreachable: timed out")
 	s.expect(s.run(0, "status -n NAMESPACE b").stdout, "Note: needs attention", "Remedy: If the connection is refused")
 }

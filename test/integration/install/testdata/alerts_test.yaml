@@ -19,6 +19,24 @@ tests:
         eval_time: 30m
         exp_samples: []
 
+  - name: a check is suspended, replicas disagree, and a registration is set aside, but not for a moment
+    interval: 1m
+    input_series:
+      - {series: 'syncgate_build_info{instance="a"}', values: 1x20}
+      - {series: 'syncgate_checks_suspended{instance="a",namespace="shop",service="hooks"}', values: 2x20}
+      - {series: 'syncgate_checks_suspended{instance="b",namespace="shop",service="hooks"}', values: 1x20}
+      - {series: 'syncgate_replicas_disagree{instance="a",namespace="shop",service="hooks"}', values: 1x20}
+      - {series: 'syncgate_replicas_disagree{instance="b",namespace="shop",service="hooks"}', values: 0x20}
+      - {series: 'syncgate_replicas_disagree{instance="a",namespace="lab",service="rolling"}', values: 0x7 1x3 0x10}
+      - {series: 'syncgate_registrations_ignored{instance="a",namespace="lab",service="old"}', values: 1x20}
+    promql_expr_test:
+      - expr: 'count without (alertstate) (ALERTS{alertstate="firing"})'
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="SyncgateCheckSuspended",severity="warning",namespace="shop",service="hooks"}', value: 1}
+          - {labels: '{alertname="SyncgateReplicasDisagree",severity="warning",namespace="shop",service="hooks"}', value: 1}
+          - {labels: '{alertname="SyncgateRegistrationIgnored",severity="warning",namespace="lab",service="old"}', value: 1}
+
   - name: the controller goes away
     interval: 1m
     input_series:
