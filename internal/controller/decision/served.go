@@ -116,7 +116,8 @@ func (p *pod) staysClosedFor(f *failure) bool {
 // notBefore. It asks for those that are missing.
 func (d *decider) isWitnessed(p *pod, f *failure, notBefore time.Time) bool {
 	after, witnessed := f.since(), true
-	if f.Reason == gatedpod.CanaryFailed {
+	// Some frameworks deny with the code 500, so a replica that passes may be one that has missed a policy.
+	if f.Reason == gatedpod.CanaryFailed || f.MaybeOurFault {
 		after = after.Add(spreadWait)
 		notBefore = evidence.Latest(notBefore, after)
 	}
@@ -126,7 +127,7 @@ func (d *decider) isWitnessed(p *pod, f *failure, notBefore time.Time) bool {
 	var relies []*corev1.Pod
 	for t := range p.tallies(f.check, f.claim) {
 		candidates, found := t.witnesses(p), false
-		if isWrongAnswer(f) {
+		if isWrongAnswer(f) || f.MaybeOurFault {
 			candidates = d.majorityAgainst(t, f, evidence.Latest(after, notBefore))
 		}
 		for _, w := range candidates {

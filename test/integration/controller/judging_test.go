@@ -38,7 +38,7 @@ func TestARecoveredPanicIsAnError(t *testing.T) {
 	t.Parallel()
 	// The text has the canary's message in it.
 	panics := &admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response { panic("no owner") })}
-	for _, annotation := range [][]string{{testCallsKey, "true"}, {"syncgate.dev/compare", "true"}, {canaryKey, needsOwner}} {
+	for _, annotation := range [][]string{{testCallsKey, "true"}, {compareKey, "true"}, {canaryKey, needsOwner}} {
 		t.Run(strings.Split(annotation[0], "/")[1], func(t *testing.T) {
 			w := newWorkload(t).withPolicy(annotation...)
 			w.serving(w.replica("good"))
@@ -86,7 +86,7 @@ func TestAPatchMayAppendToWhatEveryPodIsGiven(t *testing.T) {
 
 func TestAFailedConversionIsAnError(t *testing.T) {
 	w := newWorkload(t)
-	w.annotateService("syncgate.dev/compare", "true")
+	w.annotateService(compareKey, "true")
 	w.defineWidgets("v1 v2", w.clientConfig("webhook", w.ca.CertPEM))
 	w.awaitRegistration()
 	w.replica("a").enforce(func(rw http.ResponseWriter, request *http.Request) {
@@ -96,4 +96,19 @@ func TestAFailedConversionIsAnError(t *testing.T) {
 			_ = json.NewEncoder(rw).Encode(review)
 		}
 	}).start().expect(closed, "WebhookCallFailed", `the conversion failed with "unknown version"`)
+}
+
+// Some frameworks deny with the code 500, so the replica that passes may be the one that has missed a policy.
+func TestAnErrorThatASampleMayHaveCausedClosesOnlyAMinority(t *testing.T) {
+	w := newWorkload(t)
+	all := w.compared(3)
+	for _, r := range all[1:] {
+		r.enforce(denyWith(500, "a team label is required"))
+	}
+	for _, r := range all[1:] {
+		r.expect(open, "Held", "code 500").stays(open, "Held")
+		r.neverTurned(closed)
+	}
+	all[1].enforce(ownerRequired)
+	all[2].expect(closed, "WebhookCallFailed")
 }

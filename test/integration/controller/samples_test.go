@@ -65,7 +65,7 @@ func (r *replica) tries(kind *probe.Kind, annotations map[string]string, registr
 	return all
 }
 
-var comparing = map[string]string{"syncgate.dev/compare": "true"}
+var comparing = map[string]string{compareKey: "true"}
 
 func TestSamplesAreFewAndMatchTheWebhook(t *testing.T) {
 	w := newWorkload(t)
