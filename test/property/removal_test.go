@@ -21,27 +21,40 @@ func TestEachPropertyFailsWithoutItsRule(t *testing.T) {
 	}
 	const decision, reconcile = "controller/decision", "controller/reconcile"
 	for rule, removal := range map[string]struct{ pkg, function, returns, breaks string }{
-		"a restart voids the evidence":               {"probe", "fullKey", `kind.Name + check.Key`, onlyOnEvidence},
-		"a new bundle voids the evidence":            {"webhooks", "digest", `""`, onlyOnEvidence},
-		"a canary is asked":                          {"probe", "planCanaries", `nil`, onlyOnEvidence},
-		"closing needs a witness":                    {decision, "closeIfWitnessed", `shut(in, found.Reason, found.Message)`, neverTheLast},
-		"a pod that is being closed is no witness":   {reconcile, "closing", `false`, neverTheLast},
-		"a witness is read from the API server":      {reconcile, "confirmVersions", `nil`, neverTheLast},
-		"a gate stays closed while a witness stands": {decision, "reopenIfUnwitnessed", `Verdict{Gate: inSpiteOf(in, found), RecheckAt: in.Now}`, nothingFlaps},
-		"a failed write is tried again":              {reconcile, "failed", `time.Time{}`, opensInTheEnd},
-		"a follower rescues what the leader cannot":  {reconcile, "rescueAt", `time.Time{}`, opensInTheEnd},
-		"there is a last resort":                     {decision, "openAsLastResort", `Verdict{}, false`, neverWorse},
-		"but not on the pod's own word":              {decision, "SaysNotReady", `false`, notOnOwnWord},
+		"a restart voids the evidence":                     {"probe", "fullKey", `kind.Name + check.Key`, onlyOnEvidence},
+		"a new bundle voids the evidence":                  {"webhooks", "digest", `""`, onlyOnEvidence},
+		"a canary is asked":                                {"probe", "planCanaries", `nil`, onlyOnEvidence},
+		"closing needs a witness":                          {decision, "servedGate", `p.shut(gatedpod.StatusInvalid, "")`, neverTheLast},
+		"a witness is read from the API server":            {reconcile, "confirmVersions", `nil`, neverTheLast},
+		"a follower rescues what the leader cannot":        {decision, "rescues", `false`, opensInTheEnd},
+		"there is a last resort":                           {decision, "lastResortAt", `time.Time{}`, neverWorse},
+		"but not on the pod's own word":                    {decision, "findOwnWord", ``, closesInTheEnd},
+		"a check that all replicas fail is suspended":      {decision, "suspends", `false`, asGoodAsTwin},
+		"a canary needs a majority":                        {decision, "isMajority", `true`, asGoodAsTwin},
+		"what vanishes for a moment changes nothing":       {decision, "checkHasVanished", `false`, staysClosed},
+		"an eviction waits for the last one's replacement": {decision, "isReplaced", `true`, oneAtATime},
+		"a replica that does not follow is behind":         {decision, "findBehind", ``, findsTheStale},
 	} {
 		t.Run(rule, func(t *testing.T) {
 			t.Parallel()
 			overlay := shortCircuit(t, filepath.Join("../../internal", removal.pkg), removal.function, removal.returns)
 			output, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", overlay, "-ldflags=-w",
-				"-run", "^TestRandomHistories$", ".", "-property="+removal.breaks, "-rapid.checks=10000", "-rapid.shrinktime=0s").CombinedOutput()
+				"-run", "^"+testOf(removal.breaks)+"$", ".", "-property="+removal.breaks, "-rapid.checks=10000", "-rapid.shrinktime=0s").CombinedOutput()
 			if err == nil || !strings.Contains(string(output), removal.breaks) {
 				t.Errorf("want a failure of %q, got %v:\n%.1500s", removal.breaks, err, output)
 			}
 		})
+	}
+}
+
+func testOf(property string) string {
+	switch property {
+	case asGoodAsTwin, staysClosed, oneAtATime:
+		return "TestBesideAnUngatedTwin"
+	case findsTheStale:
+		return "TestComparingFindsTheReplicaThatIsBehind"
+	default:
+		return "TestRandomHistories"
 	}
 }
 

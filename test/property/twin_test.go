@@ -80,8 +80,8 @@ func (c *cluster) events() []event {
 	}
 	return []event{
 		{"the policy changes", answers, noticeTime, func(*replica) { c.changePolicy() }},
-		{"a replica stops following the policy, which then changes", answers, noticeTime, func(r *replica) { c.freeze(r); c.changePolicy() }},
-		{"a replica stops following the policy", 0, 0, c.freeze},
+		{"a replica stops following the policy, which then changes", answers, noticeTime, func(r *replica) { r.frozen = true; c.changePolicy() }},
+		{"a replica stops following the policy", 0, 0, func(r *replica) { r.frozen = true }},
 		{"the canary is set, mistyped or removed", answers, atOnce, edit(func() { c.annotations[canaryKey] = pick(t, "canary", canary, "expect: refuse", "") })},
 		{"all pods are replaced", everything, atOnce, each(replace)},
 		{"a pod is replaced", everything, atOnce, replace},
@@ -122,10 +122,6 @@ func (c *cluster) events() []event {
 
 func (c *cluster) handOver() {
 	c.lead(c.controllers[slices.IndexFunc(c.controllers, func(one *controller) bool { return one.authority != election.Lead })])
-}
-
-func (c *cluster) freeze(r *replica) {
-	r.frozen = true
 }
 
 // keepAssumptions takes back the faults that the model does not allow together.

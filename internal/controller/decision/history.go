@@ -19,7 +19,7 @@ const (
 // history is how one set of containers has answered one question.
 type history struct {
 	// given has each answer in turn, the latest last.
-	given []given
+	given []dated
 	// firstAt and triedAt are when the first and the latest try began.
 	firstAt, triedAt time.Time
 	// changes counts the latest tries in a row that each changed the answer, but not the verdict.
@@ -32,7 +32,7 @@ type history struct {
 	alike                    int
 }
 
-type given struct {
+type dated struct {
 	answer.Answer
 	from time.Time
 }
@@ -50,7 +50,7 @@ func replyOf(v voter, q *question) (_ reply, answered bool) {
 			v.answers = map[string]*history{}
 		}
 		maps.DeleteFunc(v.answers, func(_ string, old *history) bool { return began.Sub(old.triedAt) > historySpan })
-		h = &history{given: []given{{latest, began}}, firstAt: began}
+		h = &history{given: []dated{{latest, began}}, firstAt: began}
 		v.answers[key] = h
 	}
 	if began.After(h.triedAt) {
@@ -67,7 +67,7 @@ func (h *history) add(latest answer.Answer, at time.Time) {
 	if h.triedAt = at; last.Digest == latest.Digest || last.Verdict == latest.Verdict && (latest.Unsteady || !h.steady()) {
 		last.Answer = latest
 	} else {
-		h.given = append(h.given[max(0, len(h.given)+1-maxGiven):], given{latest, at})
+		h.given = append(h.given[max(0, len(h.given)+1-maxGiven):], dated{latest, at})
 	}
 }
 
