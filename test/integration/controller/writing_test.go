@@ -1,12 +1,15 @@
 package controller_test
 
 import (
+	"context"
 	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"syncgate.dev/syncgate/test/harness/cluster"
+	"syncgate.dev/syncgate/test/harness/controller"
+	"syncgate.dev/syncgate/test/harness/kubelet"
 	"syncgate.dev/syncgate/test/harness/loopback"
 	"syncgate.dev/syncgate/test/harness/poll"
 )
@@ -80,6 +85,14 @@ func TestAChangingMessageIsRewrittenRarely(t *testing.T) {
 // deny registers a webhook on a loopback URL that refuses the matching requests until allowed is set.
 func (w *workload) deny(name, match string) (allowed *atomic.Bool, calls *atomic.Int64) {
 	allowed, calls = new(atomic.Bool), new(atomic.Int64)
+	w.admitWith(name, match, func(context.Context, *admissionv1.AdmissionRequest) bool {
+		calls.Add(1)
+		return allowed.Load()
+	})
+	return allowed, calls
+}
+
+func (w *workload) admitWith(name, match string, allows func(context.Context, *admissionv1.AdmissionRequest) bool) {
 	ip := loopback.IP()
 	port := listen(w.t, ip, &http.Server{
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{w.ca.Issue(ip).TLS}},
@@ -88,8 +101,7 @@ func (w *workload) deny(name, match string) (allowed *atomic.Bool, calls *atomic
 			if err := json.NewDecoder(request.Body).Decode(&review); err != nil {
 				return
 			}
-			calls.Add(1)
-			review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: allowed.Load(),
+			review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: allows(request.Context(), review.Request),
 				Result: &metav1.Status{Message: `admission webhook "forged.example.com" said no`}}
 			_ = json.NewEncoder(rw).Encode(review)
 		}),
@@ -97,7 +109,6 @@ func (w *workload) deny(name, match string) (allowed *atomic.Bool, calls *atomic
 	w.apply(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %s}, webhooks: [{name: %s,
   admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: "https://%s:%d/", caBundle: %s}, %s}]}`,
 		w.namespace, name, ip, port, base64.StdEncoding.EncodeToString(w.ca.CertPEM), match)
-	return allowed, calls
 }
 
 func TestARefusedWriteIsNamedAndRetriedSlowlyWhileOthersGoOn(t *testing.T) {
@@ -130,4 +141,53 @@ func TestARefusedWriteIsNamedAndRetriedSlowlyWhileOthersGoOn(t *testing.T) {
 	}
 	allowed.Store(true)
 	refused.expect(open, "Ready")
+}
+
+func TestARetriedCloseDoesNotWaitForANamespaceWhoseWritesHang(t *testing.T) {
+	const pods = 100
+	w, kubeconfig := ownCluster(t)
+	c := controller.MustStart(t, kubeconfig)
+	r := w.serving(w.replica("closes"))[0]
+	hung := newBareWorkload(t, w.cluster)
+	server := hung.replica("server").syncing()
+	for i := range pods {
+		pod := server.pod.DeepCopy()
+		pod.Name = fmt.Sprint("pod-", i)
+		hung.kubelet.MustCreate(t, pod, kubelet.Running(server.ip))
+	}
+	w.expectMetric(c, pods, "syncgate_gates", "reason", "InformersNotSynced")
+
+	// The first write of each pod is refused. In the one namespace, every later one hangs.
+	var tried sync.Map
+	var inForce, hanging, ended atomic.Int64
+	w.admitWith("hangs.example.com", `timeoutSeconds: 30, rules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status]}]`,
+		func(ctx context.Context, request *admissionv1.AdmissionRequest) bool {
+			if *request.DryRun || !strings.HasSuffix(request.UserInfo.Username, controller.Name) {
+				inForce.Add(1)
+				return true
+			}
+			_, again := tried.LoadOrStore(request.Name, nil)
+			if again && request.Namespace == hung.namespace {
+				hanging.Add(1)
+				<-ctx.Done()
+				ended.Add(1)
+			}
+			return again
+		})
+	poll.Eventually(t, func() error {
+		if must(t, r.patchStatus(`{"message":"test"}`, metav1.DryRunAll)); inForce.Load() == 0 {
+			return fmt.Errorf("the webhook is not in force yet")
+		}
+		return nil
+	})
+	server.sync()
+	poll.Eventually(t, func() error {
+		if got := hanging.Load(); got < 16 {
+			return fmt.Errorf("%d writes hang", got)
+		}
+		return nil
+	})
+	if r.syncing().expect(closed, "InformersNotSynced"); ended.Load() > 0 {
+		t.Error("the close waited for a write that hung")
+	}
 }
