@@ -25,7 +25,7 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	released, err := repo.Released(ctx)
+	released, err := repo.Released(ctx, repo.ReleasedCommit)
 	if errors.Is(err, repo.ErrNoHistory) {
 		fmt.Println("SKIP: the exported Go API is not compared with the release's:", err)
 		return nil

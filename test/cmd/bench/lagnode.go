@@ -105,6 +105,8 @@ func deploymentFor(w way) webhook.Options {
 		}
 		if w == byFloor {
 			pod.ReadinessGates[0].ConditionType = floorGate
+		} else if gate, own := gateOf[w]; own {
+			pod.ReadinessGates[0].ConditionType = gate
 		}
 	}}
 	switch w {

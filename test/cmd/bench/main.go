@@ -13,9 +13,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"syncgate.dev/syncgate/test/harness/controller"
-	"syncgate.dev/syncgate/test/harness/repo"
 )
 
 // row is one measurement, which fills one or more lines of the table.
@@ -35,6 +32,8 @@ var rows = []row{
 	{"burst", (*bench).burst},
 	{"rest", (*bench).rest},
 	{"canary-rest", (*bench).canaryRest},
+	{"release", (*bench).release},
+	{"churn", (*bench).churn},
 	{"polled", (*bench).polled},
 	{"held", (*bench).held},
 	{"hung", (*bench).hung},
@@ -76,7 +75,6 @@ func run() error {
 	only := flag.String("only", "", "measure only these rows, comma-separated: "+rowNames())
 	profiles := flag.String("profiles", "", "save CPU and heap profiles of the controller in this `folder`")
 	chart := flag.String("chart", "", "draw the rows lag and memory into this SVG `file`")
-	released := flag.Bool("released", false, "measure the last release's controller, in the rows that need no node")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q: choose rows with --only", flag.Arg(0))
@@ -99,12 +97,8 @@ func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	b := &bench{size: size, profiles: *profiles, costs: map[costKey]cost{}}
-	if b.binary, err = (repo.Target{Dir: controller.Dir, Released: *released}).Build(ctx); err != nil {
+	if b.binary, err = buildFor(ctx, byToday); err != nil {
 		return err
-	}
-	if *released {
-		chosen = slices.DeleteFunc(chosen, func(r row) bool { return nodeRows[r.name].measure != nil })
-		b.report.note("The controller is that of the release %.7s, and the rows that need the node are left out.", repo.ReleasedCommit)
 	}
 	err = b.measure(ctx, chosen)
 	b.report.print(os.Stdout, b.heading(ctx))

@@ -55,7 +55,14 @@ func (b *bench) memory(ctx context.Context) error {
 			return err
 		}
 		b.reportPeaks(few, many)
-		return nil
+		if err := os.Unsetenv(streamingVariable); err != nil {
+			return err
+		}
+		released, err := withRelease(ctx, b, func() (float64, error) { return b.controllerPeak(ctx, f, "memory of the release") })
+		if err == nil {
+			b.report.add(noWorse(sprintf("Peak RSS, %d other pods, streaming list", b.size.manyOthers), "MiB", many[streaming].ours, released))
+		}
+		return err
 	})
 }
 

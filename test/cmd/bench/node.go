@@ -26,6 +26,7 @@ type nodeRow struct {
 
 var nodeRows = map[string]nodeRow{
 	"lag":        {node.Options{Builds: []string{replicaProgram}}, forParent(lagPlan{ways: ways, removal: true}.measure)},
+	"release":    {node.Options{Builds: []string{replicaProgram}}, forParent(measureBesideRelease)},
 	"check":      {node.Options{Builds: []string{webhook.Plain}}, forParent(measureCheck)},
 	"canary-lag": {node.Options{Builds: []string{replicaProgram}}, forParent(lagPlan{ways: canaryWays}.measure)},
 }

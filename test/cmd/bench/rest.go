@@ -31,10 +31,11 @@ type cost struct {
 type costKey struct {
 	layout
 	window time.Duration
+	binary string
 }
 
 func (b *bench) costOf(ctx context.Context, l layout, window time.Duration) (c cost, err error) {
-	if known, ok := b.costs[costKey{l, window}]; ok {
+	if known, ok := b.costs[costKey{l, window, b.binary}]; ok {
 		return known, nil
 	}
 	progress("%s: opening the gates", l)
@@ -62,7 +63,7 @@ func (b *bench) costOf(ctx context.Context, l layout, window time.Duration) (c c
 		})
 	})
 	if err == nil {
-		b.costs[costKey{l, window}] = c
+		b.costs[costKey{l, window, b.binary}] = c
 	}
 	return c, err
 }

@@ -35,6 +35,8 @@ type size struct {
 	polledCounts        []int
 	// openingCounts are each compared with ten times as many.
 	openingCounts []int
+	// otherServices stand beside the one that keeps changing.
+	otherServices int
 	// shortWindow is for what shows at once.
 	shortWindow time.Duration
 }
@@ -45,14 +47,14 @@ var sizes = []size{
 		registrations: 50, lagBatches: 5, lagReplicas: 8, gated: 1000, rounds: 3, fewOthers: 5000, manyOthers: 50000,
 		scaleCounts: []int{100, 1000, 10000}, restWindow: 2 * handshakeCycle, scaleWindow: handshakeCycle, guardCalls: 10000,
 		starvedWindow: 3 * handshakeCycle,
-		heldPods:      500, stuckPods: 100, polledCounts: []int{100, 1000}, openingCounts: []int{500, 1000}, shortWindow: 10 * time.Second,
+		heldPods:      500, stuckPods: 100, polledCounts: []int{100, 1000}, openingCounts: []int{500, 1000}, shortWindow: 10 * time.Second, otherServices: 2000,
 	},
 	{
 		name:          "quick",
 		caveat:        "Scaled down: lag has under 30 pods, scale stops at 1,000 and opening at 5,000, rest is half as long, and nothing is repeated.",
 		registrations: 50, lagBatches: 1, lagReplicas: 10, gated: 1000, rounds: 1, fewOthers: 5000, manyOthers: 50000,
 		scaleCounts: []int{100, 1000}, restWindow: handshakeCycle, scaleWindow: handshakeCycle, guardCalls: 2000,
-		heldPods: 500, stuckPods: 100, polledCounts: []int{100}, openingCounts: []int{500}, shortWindow: 10 * time.Second,
+		heldPods: 500, stuckPods: 100, polledCounts: []int{100}, openingCounts: []int{500}, shortWindow: 10 * time.Second, otherServices: 2000,
 	},
 	{
 		name:          "smoke",
@@ -60,7 +62,7 @@ var sizes = []size{
 		registrations: 5, lagBatches: 1, lagReplicas: 2, gated: 30, rounds: 1, fewOthers: 100, manyOthers: 1000,
 		scaleCounts: []int{10, 30}, restWindow: 2 * time.Second, scaleWindow: 2 * time.Second, guardCalls: 200,
 		starvedWindow: 2 * time.Second,
-		heldPods:      10, stuckPods: 2, polledCounts: []int{10}, openingCounts: []int{10}, shortWindow: 2 * time.Second,
+		heldPods:      10, stuckPods: 2, polledCounts: []int{10}, openingCounts: []int{10}, shortWindow: 2 * time.Second, otherServices: 20,
 	},
 }
 

@@ -17,16 +17,19 @@ import (
 // ReleasedCommit is the last release, which today's code must stay compatible with.
 const ReleasedCommit = "e70915af63c2512802a028e0136802b747bb9d61"
 
+// Releases has every release, the oldest first. What any of them has stored must keep its meaning.
+var Releases = []string{"da16385f3dc19fedb44d7fcb110055e90eda2d70", ReleasedCommit}
+
 // ErrNoHistory means a shallow clone, or a copy of the source without git.
 var ErrNoHistory = errors.New("this checkout lacks the released commit; in a shallow clone, run `git fetch --unshallow`")
 
-// Released returns a folder with the source of ReleasedCommit, which it takes from git's history on first use.
-func Released(ctx context.Context) (string, error) {
+// Released returns a folder with the source of a release, which it takes from git's history on first use.
+func Released(ctx context.Context, commit string) (string, error) {
 	cache, err := programs.CacheDir()
 	if err = errors.Join(errRoot, err); err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, "released", ReleasedCommit)
+	dir := filepath.Join(cache, "released", commit)
 	release, err := filelock.Acquire(ctx, dir+".lock")
 	if err != nil {
 		return "", err
@@ -36,7 +39,7 @@ func Released(ctx context.Context) (string, error) {
 		return dir, nil
 	}
 	var archive, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, "git", "archive", "--format=zip", ReleasedCommit)
+	cmd := exec.CommandContext(ctx, "git", "archive", "--format=zip", commit)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = root, &archive, &stderr
 	if err := cmd.Run(); err != nil {
 		return "", fmt.Errorf("%w (git archive: %w: %s)", ErrNoHistory, err, bytes.TrimSpace(stderr.Bytes()))

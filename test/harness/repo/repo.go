@@ -46,8 +46,8 @@ type Target struct {
 	Dir string
 	// Race adds the race detector, which needs a C compiler and makes the binary dynamic.
 	Race bool
-	// Released builds the source of ReleasedCommit instead of today's.
-	Released bool
+	// Release is one of Releases, to build in place of today's source.
+	Release string
 }
 
 var (
@@ -81,7 +81,7 @@ func (t Target) Build(ctx context.Context) (string, error) {
 	if err = errors.Join(errRoot, err); err != nil {
 		return "", err
 	}
-	key := sha256.Sum256([]byte(root + "\x00" + t.Dir + fmt.Sprint(t.Race, t.Released)))
+	key := sha256.Sum256([]byte(root + "\x00" + t.Dir + fmt.Sprint(t.Race, t.Release)))
 	path := filepath.Join(cache, "built", fmt.Sprintf("%x", key[:6]), filepath.Base(t.Dir))
 	if err := t.buildTo(ctx, path); err != nil {
 		return "", fmt.Errorf("build %s: %w", t.Dir, err)
@@ -133,8 +133,8 @@ func (t Target) goBuild(ctx context.Context, path string, flags ...string) ([]by
 // source returns the folder to run go in, and the package to give it.
 func (t Target) source(ctx context.Context) (dir, pkg string, err error) {
 	top := root
-	if t.Released {
-		if top, err = Released(ctx); err != nil {
+	if t.Release != "" {
+		if top, err = Released(ctx, t.Release); err != nil {
 			return "", "", err
 		}
 	}

@@ -1,4 +1,4 @@
-// Package upgrade_test replaces the released controller, built from git's history, with today's.
+// Package upgrade_test replaces each released controller, built from git's history, with today's.
 package upgrade_test
 
 import (
@@ -7,7 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
+	"regexp"
 	"testing"
 	"time"
 
@@ -25,11 +25,13 @@ import (
 const (
 	open   = corev1.ConditionTrue
 	closed = corev1.ConditionFalse
-	// witnessPrefix is the one part of a message that is stored state.
 	witnessPrefix = "Closed while other replicas pass:"
 	// settled outlasts the failed probes and the witness checks that could change a gate.
 	settled = 15 * time.Second
 )
+
+// storedPrefix is the part of a message that is stored state.
+var storedPrefix = regexp.MustCompile(`^(` + witnessPrefix + `|Held since \S+)`)
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -39,8 +41,8 @@ func must(t *testing.T, err error) {
 }
 
 // startReleased installs the released manifest and starts the released binary.
-func startReleased(t *testing.T, c *cluster.Cluster, source string) (binary string, running *controller.Controller) {
-	binary, err := repo.Target{Dir: controller.Dir, Released: true}.Build(t.Context())
+func startReleased(t *testing.T, c *cluster.Cluster, commit, source string) (binary string, running *controller.Controller) {
+	binary, err := repo.Target{Dir: controller.Dir, Release: commit}.Build(t.Context())
 	must(t, err)
 	manifest, err := os.ReadFile(filepath.Join(source, controller.Manifest))
 	must(t, err)
@@ -66,18 +68,23 @@ func stored(replicas ...*replica) map[string]corev1.PodCondition {
 	gates := map[string]corev1.PodCondition{}
 	for _, r := range replicas {
 		gate := r.gate()
-		if strings.HasPrefix(gate.Message, witnessPrefix) {
-			gate.Message = witnessPrefix
-		} else {
-			gate.Message = ""
-		}
+		gate.Message = storedPrefix.FindString(gate.Message)
 		gates[r.pod.Name] = gate
 	}
 	return gates
 }
 
 func TestAnUpgradeChangesNoGate(t *testing.T) {
-	source, err := repo.Released(t.Context())
+	for _, commit := range repo.Releases {
+		t.Run(commit[:7], func(t *testing.T) {
+			t.Parallel()
+			upgradeFrom(t, commit)
+		})
+	}
+}
+
+func upgradeFrom(t *testing.T, commit string) {
+	source, err := repo.Released(t.Context(), commit)
 	if errors.Is(err, repo.ErrNoHistory) {
 		t.Skip(err)
 	}
@@ -85,7 +92,7 @@ func TestAnUpgradeChangesNoGate(t *testing.T) {
 	today := repo.MustBuild(t, controller.Dir)
 	c := cluster.MustStart(t, cluster.Options{})
 	mixed, cutOff, stuck := newService(t, c), newService(t, c), newService(t, c)
-	releasedBinary, old := startReleased(t, c, source)
+	releasedBinary, old := startReleased(t, c, commit, source)
 
 	healthy, witnessed := mixed.start("healthy", true), mixed.start("witnessed", true)
 	held, alsoHeld := cutOff.start("held", true), cutOff.start("also-held", true)
