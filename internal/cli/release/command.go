@@ -13,8 +13,8 @@ import (
 
 type command struct {
 	*flags.Pods
-	all, undo, watch bool
-	dryRun           DryRun
+	all, closed, undo, watch bool
+	dryRun                   DryRun
 }
 
 // NewCommand returns the subcommand.
@@ -33,6 +33,7 @@ controller. Pods annotated syncgate.dev/override: closed are skipped.`,
 	}
 	c := &command{Pods: flags.NewPods(cmd, global, "the context's", printer.JSON, printer.YAML), dryRun: DryRunNone}
 	cmd.Flags().BoolVar(&c.all, "all", false, "every gated pod in the namespace")
+	cmd.Flags().BoolVar(&c.closed, "closed", false, "leave open gates as they are")
 	cmd.Flags().BoolVar(&c.undo, "undo", false, "hand released gates back to the controller; they stay open until it decides")
 	cmd.Flags().BoolVarP(&c.watch, "watch", "w", false, "keep releasing new gated pods until interrupted")
 	flags.AddChoice(cmd, &c.dryRun, "dry-run", "", "change nothing; server also tries permissions and admission",
@@ -54,6 +55,8 @@ func (c *command) validate(selection cluster.Selection) error {
 		return errors.New("give -n or -A, not both; --all takes every gated pod in one namespace")
 	case c.undo && c.watch:
 		return errors.New("--undo cannot be used with --watch")
+	case c.undo && c.closed:
+		return errors.New("--undo cannot be used with --closed")
 	}
 	return nil
 }
@@ -71,7 +74,7 @@ func (c *command) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	ctx, out := cmd.Context(), printer.New(cmd.OutOrStdout(), c.Format)
-	releaser := Releaser{Client: clients.Core.CoreV1(), Gate: selection.Gate, Undo: c.undo, DryRun: c.dryRun}
+	releaser := Releaser{Client: clients.Core.CoreV1(), Gate: selection.Gate, Undo: c.undo, OnlyClosed: c.closed, DryRun: c.dryRun}
 	if c.watch {
 		fmt.Fprintf(cmd.ErrOrStderr(), "Releasing gated pods %s until interrupted.\n", selection)
 		return errors.Join(releaser.Watch(ctx, selection, func(result Result) { c.print(out, result) }), out.Err())

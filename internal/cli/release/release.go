@@ -75,7 +75,9 @@ type Releaser struct {
 	Client corev1client.PodsGetter
 	Gate   corev1.PodConditionType
 	Undo   bool
-	DryRun DryRun
+	// OnlyClosed leaves open gates to whichever controller comes next.
+	OnlyClosed bool
+	DryRun     DryRun
 }
 
 // plan returns the state to write, unless the outcome is Unchanged or Skipped. Then it says why.
@@ -96,6 +98,8 @@ func (r Releaser) plan(pod *corev1.Pod) (_ Outcome, why string, _ gatedpod.Gate)
 		return Skipped, fmt.Sprintf("its annotation %s: closed beats a release; remove it first", gatedpod.KeyOverride), stored
 	case isReleased:
 		return Unchanged, "it is already released", stored
+	case r.OnlyClosed && stored.Open:
+		return Unchanged, "its gate is open", stored
 	default:
 		next.Reason, next.Message = gatedpod.Released, "opened unchecked by gatecontroller release; release --undo hands it back to the controller"
 		return Released, "", next
