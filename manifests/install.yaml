@@ -215,8 +215,22 @@ spec:
         - name: gatecontroller
           image: "syncgate.dev/gatecontroller:dev"
           imagePullPolicy: IfNotPresent
+          resources:
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
           args:
             - --condition-type=syncgate.dev/ready
+            - --own-pod=kube-system/$(POD_NAME)
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
           ports:
             - name: metrics
               containerPort: 8080
@@ -235,16 +249,6 @@ spec:
               port: health
             periodSeconds: 2
             timeoutSeconds: 2
-          resources:
-            requests:
-              cpu: 100m
-              memory: 128Mi
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
 
 ---
 # Source: syncgate/templates/confine-policy.yaml
@@ -271,8 +275,14 @@ spec:
         has(request.userInfo.username) &&
         request.userInfo.username == 'system:serviceaccount:kube-system:syncgate'
   variables:
+    # A pod's token names that pod.
+    - name: ownPod
+      expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([]) == [dyn(oldObject.metadata).uid]
     - name: newMetadata
       expression: dyn(object.metadata)
+    - name: newAnnotations
+      expression: object.metadata.?annotations.orValue({})
     - name: newStatus
       expression: dyn(object.status)
     - name: newOthers
@@ -281,6 +291,8 @@ spec:
         object.status.conditions.filter(c, c.type != 'syncgate.dev/ready') : []
     - name: oldMetadata
       expression: dyn(oldObject.metadata)
+    - name: oldAnnotations
+      expression: oldObject.metadata.?annotations.orValue({})
     - name: oldStatus
       expression: dyn(oldObject.status)
     - name: oldOthers
@@ -290,11 +302,17 @@ spec:
   validations:
     # The API server rewrites managedFields itself, and ignores what a status request says of them.
     - expression: >-
-        variables.oldMetadata.all(k, k == 'managedFields' || k in variables.newMetadata) &&
-        variables.newMetadata.all(k, k in ['managedFields', 'resourceVersion'] ||
+        variables.oldMetadata.all(k, k in ['annotations', 'managedFields'] || k in variables.newMetadata) &&
+        variables.newMetadata.all(k, k in ['annotations', 'managedFields', 'resourceVersion'] ||
         k in variables.oldMetadata && variables.newMetadata[k] == variables.oldMetadata[k])
       reason: Forbidden
       message: syncgate may not change a pod's metadata
+    - expression: >-
+        variables.oldAnnotations == variables.newAnnotations ||
+        variables.ownPod && [variables.oldAnnotations, variables.newAnnotations].all(annotations, annotations.all(k,
+        k.startsWith('covered.syncgate.dev/') || variables.oldAnnotations[?k] == variables.newAnnotations[?k]))
+      reason: Forbidden
+      message: syncgate may not change a pod's metadata, except the annotations covered.syncgate.dev/* of its own pod
     - expression: >-
         variables.oldStatus.all(k, k == 'conditions' || k in variables.newStatus) &&
         variables.newStatus.all(k, k == 'conditions' ||

@@ -20,8 +20,10 @@ import (
 	"syncgate.dev/syncgate/internal/controller/metrics"
 	"syncgate.dev/syncgate/internal/controller/prober"
 	"syncgate.dev/syncgate/internal/controller/reconcile"
+	"syncgate.dev/syncgate/internal/controller/vouch"
 	"syncgate.dev/syncgate/internal/controller/watch"
 	"syncgate.dev/syncgate/internal/probe"
+	"syncgate.dev/syncgate/internal/webhooks"
 )
 
 // Options are those of package gate, which documents them, fills in their defaults and checks them.
@@ -33,6 +35,8 @@ type Options struct {
 	TestCalls               bool
 	Compare                 bool
 	AllowEviction           bool
+	OwnPod                  types.NamespacedName
+	GateAll                 bool
 	DisableLeaderElection   bool
 	LeaderElectionNamespace string
 	Registerer              prometheus.Registerer
@@ -45,6 +49,8 @@ type Controller struct {
 	metrics *metrics.Metrics
 	// election is nil when there is none.
 	election *election.Election
+	// voucher is nil if the controller does not know its own pod.
+	voucher *vouch.Voucher
 
 	started  atomic.Bool
 	progress progress
@@ -64,6 +70,9 @@ func New(config *rest.Config, options Options) (*Controller, error) {
 			return nil, err
 		}
 	}
+	if options.OwnPod.Name != "" {
+		c.voucher = vouch.New(clients.core.CoreV1(), options.OwnPod, options.GateAll)
+	}
 	if options.Registerer != nil {
 		leading := func() bool { return c.authority() == election.Lead }
 		if err := c.metrics.Register(options.Registerer, c.snapshot, leading); err != nil {
@@ -76,6 +85,17 @@ func New(config *rest.Config, options Options) (*Controller, error) {
 // HasSynced reports whether the controller's own caches have synced. It decides nothing before.
 func (c *Controller) HasSynced() bool {
 	return c.reconciler.Load() != nil
+}
+
+// Ready fails while the controller could not open a new gate.
+func (c *Controller) Ready() error {
+	switch {
+	case !c.HasSynced():
+		return errors.New("the caches have not synced; see the log")
+	case c.voucher != nil:
+		return c.voucher.Ready()
+	}
+	return nil
 }
 
 // Healthy fails if the workers are stuck.
@@ -110,7 +130,7 @@ func (c *Controller) Run(ctx context.Context) error {
 	events := newRecorder(c.clients.core.CoreV1())
 	probes := prober.New(ctx, probe.Env{Resolver: c.clients.resolver}, c.metrics, writes.awaitShortLine)
 	defer probes.Wait()
-	reconciler = reconcile.New(reconcile.World{
+	world := reconcile.World{
 		Gate:          c.options.ConditionType,
 		Observe:       c.options.Observe,
 		TestCalls:     c.options.TestCalls,
@@ -128,7 +148,11 @@ func (c *Controller) Run(ctx context.Context) error {
 		Events:        events,
 		Metrics:       c.metrics,
 		Clock:         clock.RealClock{},
-	})
+	}
+	if c.voucher != nil {
+		world.Wanted, world.Report = c.voucher.Wanted, c.voucher.Report
+	}
+	reconciler = reconcile.New(world)
 	defer view.Wait()
 	if !view.Start(ctx) {
 		return nil
@@ -142,6 +166,12 @@ func (c *Controller) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	running.Go(func() { events.run(ctx, events.routine) })
 	running.Go(func() { events.run(ctx, events.warnings) })
+	if c.voucher != nil {
+		pastLimit := func(service *webhooks.Service) { reconciler.WarnPastLimit(ctx, service) }
+		running.Go(func() {
+			c.voucher.Run(ctx, vouch.World{Catalog: view.Catalog, Replicas: reconciler.Replicas, PastLimit: pastLimit})
+		})
+	}
 	running.Go(func() { decideAll(ctx, &c.progress, services, reconciler.Decide) })
 	running.Go(func() {
 		for pod, shutDown := pods.Get(); !shutDown; pod, shutDown = pods.Get() {

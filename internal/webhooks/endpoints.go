@@ -37,7 +37,11 @@ type Unrouted struct {
 
 // Selects reports whether the pod, which must be of the Service's namespace, is one of its replicas.
 func (s *Service) Selects(pod *corev1.Pod) bool {
-	return labels.ValidatedSetSelector(s.Spec.Selector).Matches(labels.Set(pod.Labels))
+	return s.selectsLabels(pod.Labels)
+}
+
+func (s *Service) selectsLabels(set labels.Set) bool {
+	return labels.ValidatedSetSelector(s.Spec.Selector).Matches(set)
 }
 
 // Match finds the pod's Services, and where the API server would call it.

@@ -1,3 +1,11 @@
+# Gate the new pods of every webhook, with no change to its manifests. It needs MutatingAdmissionPolicy, which
+# is on from Kubernetes 1.36. A Service opts out with syncgate.dev/gate: "false". Left out in observe mode.
+gateAll: false
+
+# Send each webhook's replicas the same dry-run samples, and compare their answers.
+# A Service opts out with syncgate.dev/compare: "false".
+compare: false
+
 # Judge every pod behind a webhook Service and report through metrics and logs.
 # RBAC is read-only and no gate is opened, so gate no pod while this is on.
 observe: false
@@ -31,11 +39,12 @@ rbac:
   clusterReads: true
 
 confinePolicy:
-  # A ValidatingAdmissionPolicy that lets the controller change only its own pod condition.
+  # A ValidatingAdmissionPolicy that lets the controller change only its condition, and on its own pod the list of covered Services.
   enabled: true
 
 injectPolicy:
-  # A MutatingAdmissionPolicy that gates new pods labelled syncgate.dev/inject: "true".
+  # A MutatingAdmissionPolicy that gates new pods while a controller is Ready: those labelled
+  # syncgate.dev/inject: "true", and those of a Service that gateAll or syncgate.dev/gate: "true" covers.
   # Left out in observe mode and where the cluster does not serve that API.
   enabled: true
 

@@ -35,6 +35,12 @@ func (c *Controller) HasSynced() bool {
 	return c.inner.HasSynced()
 }
 
+// Ready returns an error until the caches have synced and, with [Options.OwnPod], while the controller cannot write
+// to that pod. Use it for the pod's readiness, since the admission policy adds gates while the pod is Ready.
+func (c *Controller) Ready() error {
+	return c.inner.Ready()
+}
+
 // Healthy returns an error if the controller has work in hand and has finished none for two minutes. An
 // absent API server does not cause that.
 func (c *Controller) Healthy() error {

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"syncgate.dev/syncgate/internal/gatedpod"
@@ -33,6 +35,11 @@ type Options struct {
 	Compare bool
 	// AllowEviction lets a Service's syncgate.dev/replace-after evict pods that have begun to fail.
 	AllowEviction bool
+	// OwnPod is the pod that the controller runs in. In its annotations the controller lists the Services whose new
+	// pods the chart's admission policy is to gate. Without it, it lists none.
+	OwnPod types.NamespacedName
+	// GateAll lists every webhook Service that has not opted out, and not only those with syncgate.dev/gate: "true".
+	GateAll bool
 	// DisableLeaderElection is safe only if no second replica ever runs.
 	DisableLeaderElection bool
 	// LeaderElectionNamespace holds the Lease. The default is kube-system.
@@ -62,6 +69,16 @@ func (o Options) validate() error {
 		if len(validation.IsDNS1123Label(namespace)) > 0 {
 			return fmt.Errorf("%q is not a namespace name: use at most 63 lower-case letters, digits and dashes", namespace)
 		}
+	}
+	switch own := o.OwnPod; {
+	case own == types.NamespacedName{}:
+		if o.GateAll {
+			return errors.New("to gate all webhooks, the controller must be told its own pod (--own-pod)")
+		}
+	case len(validation.IsDNS1123Label(own.Namespace))+len(validation.IsDNS1123Subdomain(own.Name)) > 0:
+		return fmt.Errorf("the own pod %q is not a namespace and a pod's name", own)
+	case o.Observe:
+		return errors.New("an observer writes nothing, so it takes no own pod (--own-pod)")
 	}
 	if _, err := labels.Parse(o.Selector); err != nil {
 		return fmt.Errorf("selector %q: %w", o.Selector, err)

@@ -80,7 +80,7 @@ var checks = []check{
 	{"SingleReplica", advisory, eachRegistration(singleReplica)},
 	{"SingleNode", advisory, eachRegistration(singleNode)},
 	{"NoDisruptionBudget", advisory, noDisruptionBudget},
-	{"NoGate", advisory, eachRegistration(noGate)},
+	{"NoGate", advisory, noGate},
 }
 
 // Options says what to examine, and how.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"syncgate.dev/syncgate/internal/cli/podgate"
 	"syncgate.dev/syncgate/internal/cli/printer"
-	"syncgate.dev/syncgate/internal/cli/status"
 	"syncgate.dev/syncgate/internal/gatedpod"
 )
 
@@ -82,7 +82,7 @@ func outOfScope(_ context.Context, s *snapshot, rec recorder) {
 			rec.add(fault{pod: pod, key: "outside",
 				problem: fmt.Sprintf("No controller manages these gated pods, so new ones never become Ready. The one in %s has namespaces %q and selector %q.", first.pod.Namespace, first.namespaces, first.selector),
 				fix:     fmt.Sprintf("Widen the controller's scope to these pods in %s, or remove the gate from their pod template.\nIf another controller manages them, name it with --controller-namespace.", pod.Namespace)})
-		case leads && s.entry(pod).Gate == status.Undecided && time.Since(pod.CreationTimestamp.Time) > judgingTime:
+		case leads && s.entry(pod).Gate == podgate.Undecided && time.Since(pod.CreationTimestamp.Time) > judgingTime:
 			rec.add(fault{pod: pod, problem: "A controller leads, but has not written the gate of these pods. They are outside its scope, or its writes are refused.",
 				fix:     "Check its --namespaces and --selector, and look for refused writes:",
 				command: fmt.Sprintf("%s get events -n %s --field-selector reason=WriteRejected", s.Commands.Kubectl, pod.Namespace)})

@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"syncgate.dev/syncgate/internal/cli/status"
+	"syncgate.dev/syncgate/internal/cli/podgate"
 	"syncgate.dev/syncgate/internal/gatedpod"
 	"syncgate.dev/syncgate/internal/webhooks"
 )
@@ -17,8 +17,8 @@ import (
 // startTime is how long a gate may be closed before that is more than a slow start.
 const startTime = 2 * time.Minute
 
-func (s *snapshot) entry(pod *corev1.Pod) status.Entry {
-	return status.EntryOf(pod, s.Selection.Gate)
+func (s *snapshot) entry(pod *corev1.Pod) podgate.Entry {
+	return podgate.EntryOf(pod, s.Selection.Gate)
 }
 
 // gateFailing leaves to their own checks the faults that have one.
@@ -31,10 +31,10 @@ func gateFailing(_ context.Context, s *snapshot, rec recorder) {
 	for _, pod := range s.gated {
 		var state string
 		switch entry := s.entry(pod); {
-		case explained[pod], entry.Cause.Info().Unreachable, gatedpod.ParseConfig(pod).Invalid != "", entry.Gate == status.Undecided,
+		case explained[pod], entry.Cause.Info().Unreachable, gatedpod.ParseConfig(pod).Invalid != "", entry.Gate == podgate.Undecided,
 			slices.Contains([]gatedpod.Reason{gatedpod.Ready, gatedpod.Released, gatedpod.Overridden}, entry.Reason):
 			continue
-		case entry.Gate == status.Open:
+		case entry.Gate == podgate.Open:
 			state = "In service without passing"
 		// No healthy start passes through a refused certificate, though many do through an empty bundle.
 		case time.Since(entry.Since) > startTime || entry.Reason.Info().Certificate && entry.Reason != gatedpod.CABundleMissing:
@@ -86,7 +86,7 @@ func gateMissing(_ context.Context, s *snapshot, rec recorder) {
 		}
 		has, fix := gatedpod.Prefix+" annotations", "Remove the annotations, or"
 		if asksForGate(pod) {
-			has, fix = "the label "+gatedpod.InjectLabel, "The label acts only on new pods in the controller's namespaces, and needs the chart's MutatingAdmissionPolicy.\n"+
+			has, fix = "the label "+gatedpod.InjectLabel, "The label acts only on new pods in the controller's namespaces, while it is Ready, and needs the chart's MutatingAdmissionPolicy.\n"+
 				"If the cluster has that, restart the workload. Otherwise"
 			if value := pod.Labels[gatedpod.InjectLabel]; value != "true" {
 				has += fmt.Sprintf("=%s, where only \"true\" counts,", value)

@@ -41,6 +41,7 @@ type controller struct {
 	selector       string
 	observe, elect bool
 	allowEviction  bool
+	gateAll        bool
 	leaseNamespace string
 }
 
@@ -130,6 +131,7 @@ func parseController(pod *corev1.Pod) (_ controller, isController bool) {
 	flags.StringVar(&r.selector, "selector", "", "")
 	flags.BoolVar(&r.observe, "observe", false, "")
 	flags.BoolVar(&r.allowEviction, "allow-eviction", false, "")
+	flags.BoolVar(&r.gateAll, "gate-all", false, "")
 	flags.BoolVar(&r.elect, "leader-elect", true, "")
 	flags.StringVar(&r.leaseNamespace, "leader-elect-namespace", "", "")
 	err := flags.Parse(slices.Concat(container.Command[min(1, len(container.Command)):], container.Args))

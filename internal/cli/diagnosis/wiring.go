@@ -131,11 +131,3 @@ func singleReplica(_ context.Context, _ *snapshot, svc *service, r webhooks.Regi
 	}
 	return &fault{general: true, problem: "One replica is in service, so calls fail whenever it is away.", fix: "Run at least two replicas, with a PodDisruptionBudget."}
 }
-
-func noGate(_ context.Context, s *snapshot, svc *service, r webhooks.Registration) *fault {
-	if !svc.callsPods(r) || !svc.hasUngated {
-		return nil
-	}
-	return &fault{general: true, problem: "The pods have no readiness gate, so a replica with a bad certificate would be put in service.",
-		fix: "Install syncgate, then add the gate to the manifests with " + s.Commands.Syncgate + " inject."}
-}

@@ -43,6 +43,11 @@ func Attach(cmd *cobra.Command, global *flags.Global) {
 	set.BoolVar(&c.options.TestCalls, "test-calls", false, "send each webhook small dry-run reviews, unless its Service opts out")
 	set.BoolVar(&c.options.Compare, "compare", false, "compare the answers of each webhook's replicas to dry-run samples, unless its Service opts out")
 	set.BoolVar(&c.options.AllowEviction, "allow-eviction", false, "evict failing pods whose Service has syncgate.dev/replace-after")
+	set.BoolVar(&c.options.GateAll, "gate-all", false, "have the admission policy gate the new pods of every webhook, unless its Service opts out")
+	set.Func("own-pod", "the controller's pod as `namespace/name`, on which it lists Services for the admission policy", func(value string) error {
+		c.options.OwnPod.Namespace, c.options.OwnPod.Name, _ = strings.Cut(value, "/")
+		return nil
+	})
 	set.BoolVar(&c.leaderElect, "leader-elect", true, "let only the holder of a Lease close gates")
 	set.StringVar(&c.options.LeaderElectionNamespace, "leader-elect-namespace", "", "namespace of the Lease (default the pod's own, else kube-system)")
 	set.StringVar(&c.metricsAddress, "metrics-bind-address", ":8080", "address of /metrics, or 0 for none")
@@ -84,7 +89,7 @@ func (c command) run(ctx context.Context, global *flags.Global) error {
 	}
 	servers, err := listen(
 		endpoint{"--metrics-bind-address", c.metricsAddress, metricsHandler(registry)},
-		endpoint{"--health-probe-bind-address", c.healthAddress, healthHandler(controller.Healthy, controller.HasSynced)},
+		endpoint{"--health-probe-bind-address", c.healthAddress, healthHandler(controller.Healthy, controller.Ready)},
 		endpoint{"--pprof-bind-address", c.pprofAddress, pprofHandler()},
 	)
 	if err != nil {

@@ -8,8 +8,8 @@ import (
 )
 
 func TestLivenessAndReadinessAreApart(t *testing.T) {
-	stuck := healthHandler(func() error { return errors.New("the workers are stuck") }, func() bool { return true })
-	unsynced := healthHandler(func() error { return nil }, func() bool { return false })
+	stuck := healthHandler(func() error { return errors.New("the workers are stuck") }, func() error { return nil })
+	unsynced := healthHandler(func() error { return nil }, func() error { return errors.New("the caches have not synced") })
 	for _, test := range []struct {
 		handler http.Handler
 		path    string

@@ -1,3 +1,4 @@
+// Package status tells an operator where gates stand: a line for each pod or Service, or a description of one pod.
 package status
 
 import (
@@ -7,12 +8,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"syncgate.dev/syncgate/internal/cli/flags"
+	"syncgate.dev/syncgate/internal/cli/podgate"
 	"syncgate.dev/syncgate/internal/cli/printer"
 )
 
 type command struct {
 	*flags.Pods
-	watch bool
+	watch, services     bool
+	controllerNamespace string
 }
 
 // NewCommand returns the subcommand.
@@ -24,10 +27,12 @@ func NewCommand(global *flags.Global) *cobra.Command {
 
 Given one pod, show what is checked, its replicas, its Events and the remedy. It reads what the
 controller last wrote, and probes nothing.`,
-		Example: global.Examples("status -A", "status -n policy webhook-7d4b9-x2x8k", "status -n policy --watch -o wide"),
+		Example: global.Examples("status -A", "status --services -A", "status -n policy webhook-7d4b9-x2x8k", "status -n policy --watch -o wide"),
 	}
 	c := &command{Pods: flags.NewPods(cmd, global, "the context's", printer.JSON, printer.YAML, printer.Wide)}
 	cmd.Flags().BoolVarP(&c.watch, "watch", "w", false, "then print each change, until interrupted")
+	cmd.Flags().BoolVar(&c.services, "services", false, "show instead which webhook Services have their new pods gated, and why not")
+	global.AddControllerNamespace(cmd, &c.controllerNamespace)
 	cmd.ValidArgsFunction = c.CompletePods
 	cmd.RunE = c.run
 	return cmd
@@ -42,6 +47,9 @@ func (c *command) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if c.services {
+		return c.listServices(cmd, clients, selection)
+	}
 	ctx, out := cmd.Context(), printer.New(cmd.OutOrStdout(), c.Format)
 	var pods []*corev1.Pod
 	var errs []error
@@ -55,7 +63,7 @@ func (c *command) run(cmd *cobra.Command, args []string) error {
 	case c.watch:
 		errs = append(errs, watch(ctx, out, clients.Core.CoreV1(), selection))
 	case one && out.Structured():
-		out.Encode(EntryOf(pods[0], selection.Gate))
+		out.Encode(podgate.EntryOf(pods[0], selection.Gate))
 	case one && c.Format != printer.Wide:
 		describe(ctx, out, clients, pods[0], selection.Gate, c.Commands())
 	default:

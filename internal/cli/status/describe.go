@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"syncgate.dev/syncgate/internal/cli/cluster"
+	"syncgate.dev/syncgate/internal/cli/podgate"
 	"syncgate.dev/syncgate/internal/cli/printer"
 	"syncgate.dev/syncgate/internal/gatedpod"
 	"syncgate.dev/syncgate/internal/plaintext"
@@ -46,7 +47,7 @@ type description struct {
 func describe(ctx context.Context, out *printer.Printer, clients cluster.Clients, pod *corev1.Pod, gate corev1.PodConditionType, commands gatedpod.Commands) {
 	d := &description{pod: pod, gate: gate}
 	d.gather(ctx, clients)
-	entry := EntryOf(pod, gate)
+	entry := podgate.EntryOf(pod, gate)
 	label := func(title string) { out.Printf("%-*s", labelWidth, title) }
 	whole := func(title string, lines []string) {
 		for _, line := range lines {
@@ -67,7 +68,7 @@ func describe(ctx context.Context, out *printer.Printer, clients cluster.Clients
 	part("Pod:", fmt.Sprintf("%s/%s, %s, age %s, IP %s, node %s", pod.Namespace, pod.Name, entry.Pod,
 		printer.Age(pod.CreationTimestamp.Time), cmp.Or(pod.Status.PodIP, "none"), cmp.Or(pod.Spec.NodeName, "none")))
 	label("Gate:")
-	out.Printf("%s\n", out.Paint(entry.colour(), summary(entry)))
+	out.Printf("%s\n", out.Paint(entry.Colour(), entry.Summary()))
 	part("Message:", entry.Message)
 	part("Note:", d.notes(entry)...)
 	part("Containers:", d.containers()...)
@@ -80,7 +81,7 @@ func describe(ctx context.Context, out *printer.Printer, clients cluster.Clients
 	part("Replicas:", d.replicas(endpoints)...)
 	part("Events:", d.describeEvents()...)
 	if remedy := entry.Remedy(commands); remedy != "" && !gatedpod.Finished(pod) {
-		if entry.Gate != Open && config.Override != gatedpod.OverrideClosed {
+		if entry.Gate != podgate.Open && config.Override != gatedpod.OverrideClosed {
 			remedy += fmt.Sprintf("\nTo put the pod in service unchecked:\n  %s release -n %s %s", commands.Syncgate, pod.Namespace, pod.Name)
 		}
 		label("Remedy:")
@@ -104,30 +105,16 @@ func (d *description) gather(ctx context.Context, clients cluster.Clients) {
 	group.Wait()
 }
 
-func summary(entry Entry) string {
-	text := string(entry.Gate)
-	if entry.Reason != "" {
-		text += " (" + string(entry.Reason) + ")"
-	}
-	if !entry.began().IsZero() {
-		text += " for " + printer.Age(entry.began())
-	}
-	if !entry.HeldSince.IsZero() {
-		text += ", and open for " + printer.Age(entry.Since)
-	}
-	return text
-}
-
 // notes are the ways in which the gate may mislead.
-func (d *description) notes(entry Entry) []string {
+func (d *description) notes(entry podgate.Entry) []string {
 	if gatedpod.Finished(d.pod) {
 		return []string{"the pod has ended or is terminating, so its gate is no longer updated"}
 	}
-	notes := entry.serviceNotes()
+	notes := entry.ServiceNotes()
 	if entry.Reason == gatedpod.OpenedAsLastResort {
 		notes = append(notes, "needs attention: the pod fails a check, and is in service only because no other pod is")
 	}
-	if entry.Gate == Open && entry.Reason != gatedpod.Released && !gatedpod.ReadGate(d.pod, d.gate).Covers.Equal(gatedpod.InspectContainers(d.pod).NewestStart) {
+	if entry.Gate == podgate.Open && entry.Reason != gatedpod.Released && !gatedpod.ReadGate(d.pod, d.gate).Covers.Equal(gatedpod.InspectContainers(d.pod).NewestStart) {
 		notes = append(notes, "the gate was opened for containers that no longer run; if this lasts, no controller is watching")
 	}
 	for _, other := range d.pod.Spec.ReadinessGates {
@@ -213,7 +200,7 @@ func (d *description) replicas(endpoints []webhooks.Endpoint) []string {
 		theirs := metav1.GetControllerOf(other)
 		sameOwner := len(endpoints) == 0 && owner != nil && theirs != nil && theirs.UID == owner.UID
 		if other.UID != d.pod.UID && !gatedpod.Finished(other) && (sameOwner || slices.ContainsFunc(catalog.Endpoints(other), served)) {
-			lines = append(lines, other.Name+": "+summary(EntryOf(other, d.gate)))
+			lines = append(lines, other.Name+": "+podgate.EntryOf(other, d.gate).Summary())
 		}
 	}
 	return lines

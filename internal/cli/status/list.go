@@ -12,22 +12,23 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"syncgate.dev/syncgate/internal/cli/cluster"
+	"syncgate.dev/syncgate/internal/cli/podgate"
 	"syncgate.dev/syncgate/internal/cli/printer"
 )
 
 // list prints a line or an item for each pod.
 func list(out *printer.Printer, selection cluster.Selection, pods []*corev1.Pod) {
 	if out.Structured() {
-		var entries []Entry
+		var entries []podgate.Entry
 		for _, pod := range pods {
-			entries = append(entries, EntryOf(pod, selection.Gate))
+			entries = append(entries, podgate.EntryOf(pod, selection.Gate))
 		}
 		out.Encode(printer.NewList(entries))
 		return
 	}
 	rows := newRows(out, selection)
 	for _, pod := range pods {
-		rows.add(pod, EntryOf(pod, selection.Gate))
+		rows.add(pod, podgate.EntryOf(pod, selection.Gate))
 	}
 	rows.flush()
 }
@@ -85,12 +86,12 @@ func (w *watcher) changed(name types.NamespacedName) {
 	case w.shown == nil:
 	case pod != nil:
 		w.shown[name] = pod
-		if entry := EntryOf(pod, w.gate); before == nil || entry != EntryOf(before, w.gate) {
+		if entry := podgate.EntryOf(pod, w.gate); before == nil || entry != podgate.EntryOf(before, w.gate) {
 			w.rows.add(pod, entry)
 		}
 	case before != nil:
 		delete(w.shown, name)
-		entry := EntryOf(before, w.gate)
+		entry := podgate.EntryOf(before, w.gate)
 		entry.Pod = "Gone"
 		w.rows.add(before, entry)
 	}
@@ -110,7 +111,7 @@ func newRows(out *printer.Printer, selection cluster.Selection) *rows {
 	return &rows{out: out, table: out.NewTable(), withNamespace: selection.Namespace == ""}
 }
 
-func (r *rows) add(pod *corev1.Pod, entry Entry) {
+func (r *rows) add(pod *corev1.Pod, entry podgate.Entry) {
 	if r.out.Structured() {
 		r.out.Encode(entry)
 		return
@@ -124,9 +125,9 @@ func (r *rows) add(pod *corev1.Pod, entry Entry) {
 	}
 	column(r.withNamespace, "NAMESPACE", entry.Namespace, "")
 	column(true, "NAME", entry.Name, "")
-	column(true, "GATE", string(entry.Gate), entry.colour())
-	column(true, "REASON", string(entry.Reason), entry.colour())
-	column(true, "SINCE", printer.Age(entry.began()), "")
+	column(true, "GATE", string(entry.Gate), entry.Colour())
+	column(true, "REASON", string(entry.Reason), entry.Colour())
+	column(true, "SINCE", printer.Age(entry.Began()), "")
 	column(true, "POD", entry.Pod, "")
 	column(true, "AGE", printer.Age(pod.CreationTimestamp.Time), "")
 	column(wide, "IP", pod.Status.PodIP, "")
@@ -137,7 +138,7 @@ func (r *rows) add(pod *corev1.Pod, entry Entry) {
 		r.table.Add(header...)
 	}
 	r.table.Add(row...)
-	for _, note := range entry.serviceNotes() {
+	for _, note := range entry.ServiceNotes() {
 		if note = "In " + entry.Namespace + ", " + note; !slices.Contains(r.notes, note) {
 			r.notes = append(r.notes, note)
 		}

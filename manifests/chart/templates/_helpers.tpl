@@ -25,6 +25,49 @@ labels:
   {{- include "syncgate.labels" . | nindent 2 }}
 {{- end -}}
 
+{{/* A pod's labels and annotations. Takes root and labels. A mesh's injector is a webhook too, and its proxy would stand between the probes and the pods. */}}
+{{- define "syncgate.podMetadata" -}}
+{{- $noMeshLabels := dict "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none" "kuma.io/sidecar-injection" "disabled" }}
+{{- $noMeshAnnotations := dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false" -}}
+labels:
+  {{- merge .labels (.root.Values.podLabels | default dict) $noMeshLabels | toYaml | nindent 2 }}
+annotations:
+  {{- merge (dict) (.root.Values.podAnnotations | default dict) $noMeshAnnotations | toYaml | nindent 2 }}
+{{- end -}}
+
+{{- define "syncgate.podSettings" -}}
+enableServiceLinks: false
+{{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+{{- with get $.Values $field }}
+{{ dict $field . | toYaml }}
+{{- end }}
+{{- end }}
+{{- with .Values.podSecurityContext }}
+securityContext:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{- define "syncgate.container" -}}
+image: {{ printf "%s:%s" .Values.image.repository (include "syncgate.imageTag" .) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- with .Values.resources }}
+resources:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end -}}
+
+{{/* Whether the controller annotates its own pods for the inject policy, which install.yaml leaves to a second file. */}}
+{{- define "syncgate.vouches" -}}
+{{- if and .Values.injectPolicy.enabled (not .Values.observe) }}true{{ end -}}
+{{- end -}}
+
 {{/* The controller derives the same name from --condition-type. */}}
 {{- define "syncgate.leaseName" -}}
 {{- if eq .Values.conditionType "syncgate.dev/ready" -}}
@@ -47,7 +90,7 @@ syncgate-{{ regexReplaceAll "[^a-z0-9]" (lower .Values.conditionType) "-" }}
 {{- $newest -}}
 {{- end -}}
 
-{{/* A role and its binding to the controller. Takes root, suffix, rules and, for a Role, namespace. */}}
+{{/* A role and its binding. Takes root, suffix, rules and, for a Role, namespace. Another account than the controller's, and more metadata, are optional. */}}
 {{- define "syncgate.grant" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
 {{- $name := printf "%s-%s" (include "syncgate.name" .root) .suffix }}
@@ -61,6 +104,9 @@ metadata:
   {{- end }}
   labels:
     {{- include "syncgate.labels" .root | nindent 4 }}
+  {{- with .metadata }}
+  {{- nindent 2 . }}
+  {{- end }}
 rules:
   {{- include .rules .root | nindent 2 }}
 ---
@@ -73,12 +119,15 @@ metadata:
   {{- end }}
   labels:
     {{- include "syncgate.labels" .root | nindent 4 }}
+  {{- with .metadata }}
+  {{- nindent 2 . }}
+  {{- end }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ $kind }}
   name: {{ $name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "syncgate.name" .root }}
+    name: {{ .account | default (include "syncgate.name" .root) }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end -}}

@@ -22,9 +22,15 @@ spec:
         has(request.userInfo.username) &&
         request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "syncgate.name" . }}'
   variables:
+    # A pod's token names that pod.
+    - name: ownPod
+      expression: >-
+        request.userInfo.?extra[?'authentication.kubernetes.io/pod-uid'].orValue([]) == [dyn(oldObject.metadata).uid]
     {{- range $age, $pod := dict "old" "oldObject" "new" "object" }}
     - name: {{ $age }}Metadata
       expression: dyn({{ $pod }}.metadata)
+    - name: {{ $age }}Annotations
+      expression: {{ $pod }}.metadata.?annotations.orValue({})
     - name: {{ $age }}Status
       expression: dyn({{ $pod }}.status)
     - name: {{ $age }}Others
@@ -35,11 +41,23 @@ spec:
   validations:
     # The API server rewrites managedFields itself, and ignores what a status request says of them.
     - expression: >-
-        variables.oldMetadata.all(k, k == 'managedFields' || k in variables.newMetadata) &&
-        variables.newMetadata.all(k, k in ['managedFields', 'resourceVersion'] ||
+        variables.oldMetadata.all(k, k in ['annotations', 'managedFields'] || k in variables.newMetadata) &&
+        variables.newMetadata.all(k, k in ['annotations', 'managedFields', 'resourceVersion'] ||
         k in variables.oldMetadata && variables.newMetadata[k] == variables.oldMetadata[k])
       reason: Forbidden
       message: syncgate may not change a pod's metadata
+    - expression: >-
+        variables.oldAnnotations == variables.newAnnotations ||
+        variables.ownPod && [variables.oldAnnotations, variables.newAnnotations].all(annotations, annotations.all(k,
+        k.startsWith('covered.syncgate.dev/') || variables.oldAnnotations[?k] == variables.newAnnotations[?k]))
+      reason: Forbidden
+      message: syncgate may not change a pod's metadata, except the annotations covered.syncgate.dev/* of its own pod
+    {{- with .Values.namespaces }}
+    - expression: >-
+        variables.ownPod || request.namespace in {{ toJson . }}
+      reason: Forbidden
+      message: syncgate may change no pod outside its namespaces
+    {{- end }}
     - expression: >-
         variables.oldStatus.all(k, k == 'conditions' || k in variables.newStatus) &&
         variables.newStatus.all(k, k == 'conditions' ||

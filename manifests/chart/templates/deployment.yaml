@@ -1,11 +1,8 @@
 {{- range .Values.extraArgs }}
-{{- if regexMatch "^--(observe|allow-eviction|namespaces|condition-type|leader-elect-namespace|metrics-bind-address|health-probe-bind-address)(=|$)" . }}
-{{- fail (printf "extraArgs cannot hold %s: the chart's RBAC, policies or probes depend on it (see the values observe, allowEviction, namespaces and conditionType)" .) }}
+{{- if regexMatch "^--(observe|allow-eviction|gate-all|own-pod|namespaces|condition-type|leader-elect-namespace|metrics-bind-address|health-probe-bind-address)(=|$)" . }}
+{{- fail (printf "extraArgs cannot hold %s: the chart's RBAC, policies or probes depend on it (see the values observe, allowEviction, gateAll, namespaces and conditionType)" .) }}
 {{- end }}
-{{- end }}
-{{- /* A mesh's injector is a webhook too, and its proxy would stand between the probes and the pods. */}}
-{{- $noMeshLabels := dict "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none" "kuma.io/sidecar-injection" "disabled" }}
-{{- $noMeshAnnotations := dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false" -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -21,22 +18,10 @@ spec:
       {{- include "syncgate.labels" . | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- merge (include "syncgate.labels" . | fromYaml) (.Values.podLabels | default dict) $noMeshLabels | toYaml | nindent 8 }}
-      annotations:
-        {{- merge (dict) (.Values.podAnnotations | default dict) $noMeshAnnotations | toYaml | nindent 8 }}
+      {{- include "syncgate.podMetadata" (dict "root" . "labels" (include "syncgate.labels" . | fromYaml)) | nindent 6 }}
     spec:
       serviceAccountName: {{ include "syncgate.name" . }}
-      enableServiceLinks: false
-      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
-      {{- with get $.Values $field }}
-      {{- dict $field . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
-      {{- with .Values.podSecurityContext }}
-      securityContext:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "syncgate.podSettings" . | nindent 6 }}
       # Soft, so that a cluster of one node still runs every replica.
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
@@ -50,14 +35,22 @@ spec:
         {{- end }}
       containers:
         - name: gatecontroller
-          image: {{ printf "%s:%s" .Values.image.repository (include "syncgate.imageTag" .) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "syncgate.container" . | nindent 10 }}
           args:
             - --condition-type={{ .Values.conditionType }}
             {{- if .Values.observe }}
             - --observe
             {{- else if .Values.allowEviction }}
             - --allow-eviction
+            {{- end }}
+            {{- if include "syncgate.vouches" . }}
+            - --own-pod={{ .Release.Namespace }}/$(POD_NAME)
+            {{- end }}
+            {{- if and .Values.gateAll (not .Values.observe) }}
+            - --gate-all
+            {{- end }}
+            {{- if .Values.compare }}
+            - --compare
             {{- end }}
             {{- if .Values.testCalls }}
             - --test-calls
@@ -68,6 +61,11 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- if include "syncgate.vouches" . }}
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+          {{- end }}
           ports:
             - name: metrics
               containerPort: 8080
@@ -86,13 +84,3 @@ spec:
               port: health
             periodSeconds: 2
             timeoutSeconds: 2
-          {{- with .Values.resources }}
-          resources:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]

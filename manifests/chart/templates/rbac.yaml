@@ -47,6 +47,13 @@
   verbs: [get, update]
 {{- end -}}
 
+{{- define "syncgate.ownPodRules" -}}
+# RBAC cannot name a Deployment's pods, so the confining policy limits this to the pod that asks.
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
+{{- end -}}
+
 {{- if not (or .Values.rbac.clusterReads .Values.namespaces) }}
 {{- fail "rbac.clusterReads=false needs a list in namespaces: without one the controller reads pods cluster-wide" }}
 {{- end -}}
@@ -60,6 +67,9 @@ metadata:
 {{- end }}
 {{- if .Values.rbac.clusterReads }}
 {{- include "syncgate.grant" (dict "root" . "suffix" "webhooks" "rules" "syncgate.webhookRules") }}
+{{- end }}
+{{- if and (include "syncgate.vouches" .) .Values.namespaces (not (has .Release.Namespace .Values.namespaces)) }}
+{{- include "syncgate.grant" (dict "root" . "suffix" "own-pod" "rules" "syncgate.ownPodRules" "namespace" .Release.Namespace) }}
 {{- end }}
 {{- if not .Values.observe }}
 {{- include "syncgate.grant" (dict "root" . "suffix" "lease" "rules" "syncgate.leaseRules" "namespace" .Release.Namespace) }}

@@ -81,17 +81,23 @@ func TestFromObservingToUninstalling(t *testing.T) {
 		t.Errorf("status does not list each gated pod:\n%s", status)
 	}
 
-	t.Log("Stop adding the gate, release, uninstall")
+	t.Log("Take the written gate out again")
 	sh.Run("helm", rendered.helmArgs(rendered.ca)...)
-	upgrade("injectPolicy.enabled=false")
-	sh.Run("gatecontroller", "release", "-A")
-	sh.Run("helm", "uninstall", "syncgate", "-n", "kube-system", "--wait")
-	sh.Run("kubectl", "-n", "kube-system", "wait", "--for=delete", "pods", "-l", "app.kubernetes.io/name=syncgate", "--timeout="+poll.Timeout.String())
-	sh.Run("kubectl", "-n", "kube-system", "delete", "lease", "syncgate")
-	if labelled != nil {
-		if err := labelled.checkGates(corev1.ConditionTrue, "Released"); err != nil {
-			t.Error(err)
-		}
+	var halted *webhook.Webhook
+	if theNode.HasMutatingAdmissionPolicy() {
+		t.Log("Gate all")
+		upgrade("gateAll=true")
+		check(t, theNode.WaitRolledOut(t.Context(), controller.Namespace, controller.Name))
+		halted = haltedRollout(t)
+	}
+
+	t.Log("Uninstall")
+	sh.Run("helm", "uninstall", "syncgate", "-n", "kube-system")
+	expectNothingLeft(t, sh)
+	if halted != nil {
+		check(t, halted.WaitRolledOut(t.Context()))
+		// An open gate is left as it is, for a controller that may come back.
+		check(t, labelled.checkGates(corev1.ConditionTrue, "Ready"))
 	}
 
 	t.Log("The workloads still roll")

@@ -29,6 +29,14 @@ const (
 // HasMutatingAdmissionPolicy reports whether the API server serves that API, in beta or later.
 func (c *Cluster) HasMutatingAdmissionPolicy() bool { return c.Minor >= 34 }
 
+// MutatingAdmissionPolicyVersion is the newest version of that API, where there is one.
+func (c *Cluster) MutatingAdmissionPolicyVersion() string {
+	if c.Minor < 36 {
+		return "v1beta1"
+	}
+	return "v1"
+}
+
 func (c *Cluster) configureAPIServer(ctx context.Context, address netip.AddrPort, options Options) (err error) {
 	if c.program, err = programs.Path(ctx, "kube-apiserver"); err != nil {
 		return err
@@ -60,8 +68,7 @@ func (c *Cluster) configureAPIServer(ctx context.Context, address netip.AddrPort
 		// This makes the API server look for endpoints instead, and there are none.
 		c.flags = append(c.flags, "--enable-aggregator-routing")
 	}
-	// From 1.36 it is on by default.
-	if c.HasMutatingAdmissionPolicy() && c.Minor < 36 {
+	if c.HasMutatingAdmissionPolicy() && c.MutatingAdmissionPolicyVersion() == "v1beta1" {
 		c.flags = append(c.flags, "--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
 	}
 	c.flags = append(c.flags, options.Flags...)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -19,7 +20,20 @@ const tokenLifetime = 24 * time.Hour
 
 // ServiceAccountConfig returns a client configuration with a real token of an existing ServiceAccount.
 func (c *Cluster) ServiceAccountConfig(ctx context.Context, namespace, name string) (*rest.Config, error) {
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenLifetime.Seconds()))}}
+	return c.tokenConfig(ctx, namespace, name, nil)
+}
+
+// PodKubeconfig returns the path of a kubeconfig with the token that a kubelet would give the pod.
+func (c *Cluster) PodKubeconfig(ctx context.Context, pod *corev1.Pod) (string, error) {
+	config, err := c.tokenConfig(ctx, pod.Namespace, pod.Spec.ServiceAccountName, &authenticationv1.BoundObjectReference{Kind: "Pod", APIVersion: "v1", Name: pod.Name, UID: pod.UID})
+	if err != nil {
+		return "", err
+	}
+	return c.WriteKubeconfig(config)
+}
+
+func (c *Cluster) tokenConfig(ctx context.Context, namespace, name string, boundTo *authenticationv1.BoundObjectReference) (*rest.Config, error) {
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(tokenLifetime.Seconds())), BoundObjectRef: boundTo}}
 	request, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, name, request, metav1.CreateOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("get a token for %s/%s: %w", namespace, name, err)

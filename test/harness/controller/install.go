@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"syncgate.dev/syncgate/test/harness/cluster"
@@ -41,13 +43,39 @@ func AllowEviction(object *unstructured.Unstructured) error {
 	case "ClusterRole/" + Name + "-pods":
 		return appendTo(object.Object, "rules", map[string]any{"apiGroups": []any{""}, "resources": []any{"pods/eviction"}, "verbs": []any{"create"}})
 	case "Deployment/" + Name:
+		return WithFlag("--allow-eviction")(object)
+	}
+	return nil
+}
+
+// WithFlag adds a flag to the controller's command line.
+func WithFlag(flag string) Option {
+	return func(object *unstructured.Unstructured) error {
+		if object.GetKind() != "Deployment" {
+			return nil
+		}
 		containers, _, err := unstructured.NestedFieldNoCopy(object.Object, "spec", "template", "spec", "containers")
 		if err != nil {
 			return err
 		}
-		return appendTo(containers.([]any)[0].(map[string]any), "args", "--allow-eviction")
+		return appendTo(containers.([]any)[0].(map[string]any), "args", flag)
 	}
-	return nil
+}
+
+// InstallPolicy applies the shipped policy that adds the gate. The cluster must have MutatingAdmissionPolicy.
+func InstallPolicy(ctx context.Context, c *cluster.Cluster) error {
+	manifest, err := repo.ReadFile("manifests/inject-policy-" + c.MutatingAdmissionPolicyVersion() + ".yaml")
+	if err != nil {
+		return err
+	}
+	return c.Apply(ctx, Namespace, manifest)
+}
+
+// PodOf returns a pod such as the controller's Deployment would make, for a played kubelet.
+func PodOf(deployment *appsv1.Deployment) *corev1.Pod {
+	template := deployment.Spec.Template.DeepCopy()
+	template.Namespace, template.GenerateName = deployment.Namespace, deployment.Name+"-"
+	return &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 }
 
 func appendTo(object map[string]any, field string, item any) error {

@@ -132,10 +132,10 @@ func TestThePoliciesAndTheLeaseFollowTheConditionType(t *testing.T) {
 
 	ours := clientFor(t, installed.kubeconfig)
 	poll.Eventually(t, func() error { return checkRefused(t, ours, pod, setCondition("syncgate.dev/ready"), conditionRefused) })
+	expectMetric(t, installed.start(t), "syncgate_leader")
 	if shared.HasMutatingAdmissionPolicy() {
 		poll.Eventually(t, func() error { return checkAdmittedWith(t, namespace, labelledPod(), conditionType) })
 	}
-	expectMetric(t, installed.start(t), "syncgate_leader")
 	poll.Eventually(t, func() error {
 		current, err := shared.Client.CoreV1().Pods(namespace).Get(t.Context(), pod.Name, metav1.GetOptions{})
 		if err == nil && !cluster.IsReady(current) {
@@ -159,7 +159,8 @@ func TestRestrictedPodSecurityAcceptsThePods(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pod := &corev1.Pod{ObjectMeta: deployment.Spec.Template.ObjectMeta, Spec: deployment.Spec.Template.Spec}
+	pod := controller.PodOf(deployment)
+	pod.Namespace = namespace
 	if err := checkAdmittedWith(t, namespace, pod, ""); err != nil {
 		t.Error(err)
 	}
@@ -171,21 +172,24 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 	chart := sh.InCheckout("manifests/chart")
 	sh.Run("helm", "lint", "--strict", chart)
 	for value, want := range map[string]string{
-		"observ=true":                   "'observ' not allowed",
-		"observe=yes":                   "/observe",
-		"replicas=-1":                   "/replicas",
-		"namespaces=shop":               "/namespaces",
-		"namespaces={Shop}":             "/namespaces/0",
-		"namespaces={shop,shop}":        "/namespaces",
-		"conditionType=Ready":           "/conditionType",
-		"conditionType=example.com/a'b": "/conditionType",
-		"image.pullPolicy=Sometimes":    "/image/pullPolicy",
-		"podLabels.inject=true":         "/podLabels/inject",
-		"rbac.clusterReads=false":       "needs a list in namespaces",
-		"image.tag=-1":                  "/image/tag",
-		"allowEviction=yes":             "/allowEviction",
-		"extraArgs={--allow-eviction}":  "extraArgs cannot hold --allow-eviction",
-		"extraArgs={--observe}":         "extraArgs cannot hold --observe",
+		"observ=true":                             "'observ' not allowed",
+		"observe=yes":                             "/observe",
+		"replicas=-1":                             "/replicas",
+		"namespaces=shop":                         "/namespaces",
+		"namespaces={Shop}":                       "/namespaces/0",
+		"namespaces={shop,shop}":                  "/namespaces",
+		"conditionType=Ready":                     "/conditionType",
+		"conditionType=example.com/a'b":           "/conditionType",
+		"image.pullPolicy=Sometimes":              "/image/pullPolicy",
+		"podLabels.inject=true":                   "/podLabels/inject",
+		"rbac.clusterReads=false":                 "needs a list in namespaces",
+		"image.tag=-1":                            "/image/tag",
+		"allowEviction=yes":                       "/allowEviction",
+		"extraArgs={--allow-eviction}":            "extraArgs cannot hold --allow-eviction",
+		"gateAll=true":                            "gateAll needs MutatingAdmissionPolicy, which this cluster does not serve",
+		"gateAll=true,injectPolicy.enabled=false": "gateAll needs injectPolicy.enabled",
+		"extraArgs={--gate-all}":                  "extraArgs cannot hold --gate-all",
+		"extraArgs={--observe}":                   "extraArgs cannot hold --observe",
 	} {
 		// The first line of the error only repeats the command.
 		_, err := sh.Try("helm", "template", chart, "--set="+value)

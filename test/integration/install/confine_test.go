@@ -123,3 +123,31 @@ func TestTheControllerWorksUnderThePolicy(t *testing.T) {
 	node.MustUpdate(t, pod, kubelet.Terminated())
 	shared.ExpectGate(t, pod, corev1.ConditionFalse, "ContainersNotReady")
 }
+
+func TestAReplicaMayListServicesOnlyOnItsOwnPod(t *testing.T) {
+	t.Parallel()
+	namespace := shared.MustNamespace(t)
+	installed := installChart(t, watching(namespace))
+	own, sibling := installed.readyPod(t), installed.readyPod(t)
+	watched := kubelet.Start(t.Context(), shared.Client, namespace).MustCreate(t, kubelet.GatedPod("web"), kubelet.Running(loopback.IP()))
+	ours := clientFor(t, kubeconfigOf(t, own))
+	poll.Eventually(t, func() error { return checkRefused(t, ours, own, setCondition("example.com/other"), conditionRefused) })
+
+	const listing = `{"metadata":{"annotations":{"covered.syncgate.dev/shop":"hooks:app=hooks"}}}`
+	if _, err := tryPatch(t, ours, own, listing); err != nil {
+		t.Errorf("on its own pod: %v", err)
+	}
+	for name, err := range map[string]error{
+		"another replica's pod":       checkRefused(t, ours, sibling, listing, metadataRefused),
+		"a watched pod":               checkRefused(t, ours, watched, listing, metadataRefused),
+		"a token that names no pod":   checkRefused(t, clientFor(t, installed.kubeconfig), own, listing, metadataRefused),
+		"another annotation":          checkRefused(t, ours, own, `{"metadata":{"annotations":{"note":"x"}}}`, metadataRefused),
+		"removing an annotation":      checkRefused(t, ours, own, `{"metadata":{"annotations":{"linkerd.io/inject":null}}}`, metadataRefused),
+		"a label":                     checkRefused(t, ours, own, `{"metadata":{"labels":{"covered.syncgate.dev/shop":"x"}}}`, metadataRefused),
+		"a gate in its own namespace": checkRefused(t, ours, sibling, setCondition("syncgate.dev/ready"), "outside its namespaces"),
+	} {
+		if err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

@@ -16,6 +16,9 @@ import (
 	"syncgate.dev/syncgate/test/harness/shell"
 )
 
+// automaticGate is how checkAdmittedWith shows the gate on a pod that is annotated as automatic.
+const automaticGate = "syncgate.dev/ready (automatic)"
+
 func labelledPod(gates ...corev1.PodConditionType) *corev1.Pod {
 	pod := ungatedPod("web")
 	pod.Labels["syncgate.dev/inject"] = "true"
@@ -31,7 +34,11 @@ func checkAdmittedWith(t *testing.T, namespace string, pod *corev1.Pod, wantGate
 	if err != nil {
 		return err
 	}
-	if got := gatesOf(created.Spec); got != wantGates {
+	got := gatesOf(created.Spec)
+	if created.Annotations["syncgate.dev/automatic"] == "true" {
+		got += " (automatic)"
+	}
+	if got != wantGates {
 		return fmt.Errorf("the pod has the gates %q, want %q", got, wantGates)
 	}
 	return nil
@@ -47,6 +54,8 @@ func TestLabelledPodsAreGatedWhereTheClusterServesThePolicy(t *testing.T) {
 		}
 		return
 	}
+	installed.readyPod(t)
+	installed.readyPod(t)
 	poll.Eventually(t, func() error { return checkAdmittedWith(t, namespace, labelledPod(), "syncgate.dev/ready") })
 
 	optedOut := labelledPod()

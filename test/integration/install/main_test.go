@@ -19,6 +19,7 @@ import (
 	"syncgate.dev/syncgate/test/harness/cluster"
 	"syncgate.dev/syncgate/test/harness/controller"
 	"syncgate.dev/syncgate/test/harness/kubelet"
+	"syncgate.dev/syncgate/test/harness/loopback"
 	"syncgate.dev/syncgate/test/harness/pki"
 	"syncgate.dev/syncgate/test/harness/shell"
 )
@@ -66,10 +67,34 @@ func installChart(t *testing.T, values ...string) release {
 	return release{namespace, notes, deployment, kubeconfig}
 }
 
-// start runs the controller as its pod would: same ServiceAccount, same arguments.
+// readyPod makes a Ready pod of the controller, in which nothing runs.
+func (r release) readyPod(t *testing.T, changes ...func(*corev1.Pod)) *corev1.Pod {
+	t.Helper()
+	pod := controller.PodOf(r.deployment)
+	for _, change := range changes {
+		change(pod)
+	}
+	return kubelet.Start(t.Context(), shared.Client, pod.Namespace).MustCreate(t, pod, kubelet.Running(loopback.IP()), kubelet.Ready())
+}
+
+func kubeconfigOf(t *testing.T, pod *corev1.Pod) string {
+	t.Helper()
+	kubeconfig, err := shared.PodKubeconfig(t.Context(), pod)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return kubeconfig
+}
+
+// start runs the controller as its pod would: same token, same arguments.
 func (r release) start(t *testing.T) *controller.Controller {
 	t.Helper()
-	return controller.MustStart(t, r.kubeconfig, append(r.deployment.Spec.Template.Spec.Containers[0].Args, "--leader-elect-namespace="+r.namespace)...)
+	pod := r.readyPod(t)
+	args := []string{"--leader-elect-namespace=" + r.namespace}
+	for _, arg := range pod.Spec.Containers[0].Args {
+		args = append(args, strings.ReplaceAll(arg, "$(POD_NAME)", pod.Name))
+	}
+	return controller.MustStart(t, kubeconfigOf(t, pod), args...)
 }
 
 func watching(namespaces ...string) string {

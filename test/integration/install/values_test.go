@@ -38,9 +38,10 @@ func TestTheControllerMayReadAPIServicesAndNamespaces(t *testing.T) {
 
 func TestOnlyAllowEvictionGrantsEviction(t *testing.T) {
 	t.Parallel()
-	for values, want := range map[string]struct{ evicts, calls bool }{
+	for values, want := range map[string]struct{ evicts, calls, compares bool }{
 		"replicas=2":                      {},
 		"testCalls=true":                  {calls: true},
+		"compare=true":                    {compares: true},
 		"allowEviction=true":              {evicts: true},
 		"allowEviction=true,observe=true": {},
 	} {
@@ -48,7 +49,8 @@ func TestOnlyAllowEvictionGrantsEviction(t *testing.T) {
 			namespace := shared.MustNamespace(t)
 			installed := installChart(t, watching(namespace), values)
 			args := installed.deployment.Spec.Template.Spec.Containers[0].Args
-			if slices.Contains(args, "--allow-eviction") != want.evicts || slices.Contains(args, "--test-calls") != want.calls {
+			if slices.Contains(args, "--allow-eviction") != want.evicts || slices.Contains(args, "--test-calls") != want.calls ||
+				slices.Contains(args, "--compare") != want.compares {
 				t.Errorf("the arguments are %v, want %+v", args, want)
 			}
 			// Once this passes, the authorizer has seen the Role.

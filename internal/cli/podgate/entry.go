@@ -1,5 +1,5 @@
-// Package status tells an operator where gates stand: a line for each pod, or a description of one.
-package status
+// Package podgate reads a pod's gate as the commands show it.
+package podgate
 
 import (
 	"cmp"
@@ -77,8 +77,8 @@ func podState(pod *corev1.Pod) string {
 	}
 }
 
-// colour keeps green for a gate that is open on evidence.
-func (e Entry) colour() printer.Colour {
+// Colour keeps green for a gate that is open on evidence.
+func (e Entry) Colour() printer.Colour {
 	switch {
 	case e.Gate != Open, e.Reason == gatedpod.OpenedAsLastResort:
 		return printer.Red
@@ -89,8 +89,8 @@ func (e Entry) colour() printer.Colour {
 	}
 }
 
-// serviceNotes say what the gate shows of the pod's Service as a whole.
-func (e Entry) serviceNotes() (notes []string) {
+// ServiceNotes say what the gate shows of the pod's Service as a whole.
+func (e Entry) ServiceNotes() (notes []string) {
 	if e.Suspended {
 		notes = append(notes, fmt.Sprintf("CheckSuspended: the check that finds %s keeps no replica out", e.Cause))
 	}
@@ -108,7 +108,22 @@ func (e Entry) Remedy(commands gatedpod.Commands) string {
 	return e.Cause.Remedy(commands, e.Namespace, e.Name)
 }
 
-// began is when the gate came to be what it is shown as.
-func (e Entry) began() time.Time {
+// Began is when the gate came to be what it is shown as.
+func (e Entry) Began() time.Time {
 	return cmp.Or(e.HeldSince, e.Since)
+}
+
+// Summary is the gate, its reason and its age in a few words.
+func (e Entry) Summary() string {
+	text := string(e.Gate)
+	if e.Reason != "" {
+		text += " (" + string(e.Reason) + ")"
+	}
+	if !e.Began().IsZero() {
+		text += " for " + printer.Age(e.Began())
+	}
+	if !e.HeldSince.IsZero() {
+		text += ", and open for " + printer.Age(e.Since)
+	}
+	return text
 }

@@ -1,4 +1,4 @@
-package status
+package podgate
 
 import (
 	"strings"
@@ -30,8 +30,8 @@ func TestEntry(t *testing.T) {
 			LastTransitionTime: metav1.NewTime(time.Now().Add(-20 * time.Hour)),
 		}}}}, gatedpod.DefaultConditionType)
 		remedy := entry.Remedy(gatedpod.Commands{})
-		if summary(entry) != test.summary || entry.colour() != test.colour || !strings.Contains(remedy, test.remedy) || (remedy == "") != (test.remedy == "") {
-			t.Errorf("%s: got %q in colour %s, with the remedy %q", test.gate.Reason, summary(entry), entry.colour(), remedy)
+		if entry.Summary() != test.summary || entry.Colour() != test.colour || !strings.Contains(remedy, test.remedy) || (remedy == "") != (test.remedy == "") {
+			t.Errorf("%s: got %q in colour %s, with the remedy %q", test.gate.Reason, entry.Summary(), entry.Colour(), remedy)
 		}
 	}
 }

@@ -1,0 +1,60 @@
+package webhooks
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func TestWhichServicesAreLeftOut(t *testing.T) {
+	// The Services hooks and more-hooks are registered, on port 443.
+	service := func(name, selector, gate string, ports ...int32) *corev1.Service {
+		made := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, Annotations: map[string]string{KeyGate: gate}}}
+		made.Spec.Selector = map[string]string{}
+		for pair := range strings.SplitSeq(selector, ",") {
+			key, value, _ := strings.Cut(pair, "=")
+			made.Spec.Selector[key] = value
+		}
+		for _, port := range ports {
+			made.Spec.Ports = append(made.Spec.Ports, corev1.ServicePort{Port: port})
+		}
+		return made
+	}
+	podIn := func(namespace string) *corev1.Pod {
+		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Labels: labels.Set{"app": "a", "tier": "front"}}}
+	}
+	plain, requested := service("hooks", "app=a", "", 443), service("hooks", "app=a", "true", 443)
+	type services = []*corev1.Service
+	all := Coverage{All: true}
+	for name, test := range map[string]struct {
+		coverage Coverage
+		services services
+		want     Uncovered
+	}{
+		"gateAll":                           {all, services{plain}, ""},
+		"nothing asks":                      {Coverage{}, services{plain}, NotRequested},
+		"the Service asks":                  {Coverage{}, services{requested}, ""},
+		"it opts out":                       {all, services{service("hooks", "app=a", "false", 443)}, OptedOut},
+		"a webhook of its pods opts out":    {all, services{requested, service("more-hooks", "app=a", "false", 443)}, OptedOut},
+		"a second webhook":                  {all, services{plain, service("more-hooks", "app=a", "", 443)}, ""},
+		"a port for other traffic":          {all, services{service("hooks", "app=a", "", 443, 15010)}, OtherTraffic},
+		"a Service for other traffic":       {all, services{plain, service("web", "app=a", "", 80)}, OtherTraffic},
+		"one that only the pods reveal":     {all, services{plain, service("web", "tier=front", "", 80)}, OtherTraffic},
+		"one for other pods":                {all, services{plain, service("web", "app=b", "", 80)}, ""},
+		"one for metrics":                   {all, services{plain, service("metrics", "app=a", "false", 8080)}, ""},
+		"it asks despite other traffic":     {all, services{requested, service("web", "app=a", "", 80)}, ""},
+		"it selects the controller":         {Coverage{Controller: podIn("shop")}, services{requested}, OwnPods},
+		"a controller in another namespace": {Coverage{Controller: podIn("lab")}, services{requested}, ""},
+		"a long selector":                   {all, services{service("hooks", "app="+strings.Repeat("a", maxSelectorBytes), "", 443)}, SelectorTooLong},
+	} {
+		hooks := types.NamespacedName{Namespace: "shop", Name: "hooks"}
+		catalog := NewCatalog([]Registration{{Service: hooks, Port: 443}, {Service: types.NamespacedName{Namespace: "shop", Name: "more-hooks"}, Port: 443}}, test.services)
+		if got := test.coverage.Exclusion(catalog, catalog.Service(hooks), []*corev1.Pod{podIn("shop")}); got.Reason != test.want {
+			t.Errorf("%s: got %+v, want %q", name, got, test.want)
+		}
+	}
+}
