@@ -25,10 +25,12 @@ type nodeRow struct {
 }
 
 var nodeRows = map[string]nodeRow{
-	"lag":        {node.Options{Builds: []string{replicaProgram}}, forParent(lagPlan{ways: ways, removal: true}.measure)},
-	"release":    {node.Options{Builds: []string{replicaProgram}}, forParent(measureBesideRelease)},
-	"check":      {node.Options{Builds: []string{webhook.Plain}}, forParent(measureCheck)},
-	"canary-lag": {node.Options{Builds: []string{replicaProgram}}, forParent(lagPlan{ways: canaryWays}.measure)},
+	"release":     {node.Options{Builds: []string{replicaProgram}}, forParent(measureBesideRelease)},
+	"lag":         {node.Options{Builds: []string{replicaProgram}}, forParent(lagPlan{ways: ways, removal: true}.measure)},
+	"check":       {node.Options{Builds: []string{webhook.Plain}}, forParent(measureCheck)},
+	"warm":        {node.Options{Builds: []string{webhook.Discovery}}, forParent(measureWarm)},
+	"warm-routed": {node.Options{Builds: []string{webhook.Discovery}, APIServerFlags: []string{"--enable-aggregator-routing"}}, forParent(measureWarm)},
+	"canary-lag":  {node.Options{Builds: []string{replicaProgram}}, forParent(lagPlan{ways: canaryWays}.measure)},
 }
 
 // forParent prints what a measurement returns, for fromNode to read.

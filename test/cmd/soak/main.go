@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -81,9 +82,10 @@ type row struct {
 }
 
 func soak(ctx context.Context, n *node.Node, chosen []faults.Fault, verbose bool) error {
-	if err := n.InstallController(ctx); err != nil {
+	if err := faults.Install(ctx, n); err != nil {
 		return err
 	}
+	chosen = slices.DeleteFunc(chosen, func(fault faults.Fault) bool { return !fault.RunsOn(n) })
 	rows := make([]row, len(chosen))
 	var together sync.WaitGroup
 	slots := make(chan struct{}, mostAtOnce)
@@ -124,7 +126,7 @@ func inject(ctx context.Context, n *node.Node, fault faults.Fault, pace faults.P
 	if r.Reaction > fault.ReactionLimit {
 		r.Problems = append(r.Problems, fmt.Errorf("the controller reacted after %s, past the limit of %s", r.Reaction, fault.ReactionLimit))
 	}
-	if r.NoEndpoint > r.Ungated.NoEndpoint+lastResort+firstFailure {
+	if r.NoEndpoint > r.Ungated.NoEndpoint+cmp.Or(fault.NoEndpointLimit, lastResort+firstFailure) {
 		r.Problems = append(r.Problems, fmt.Errorf("there was no endpoint for %s, and with no gate for only %s", r.NoEndpoint, r.Ungated.NoEndpoint))
 	}
 	if verbose || len(r.Problems) > 0 {

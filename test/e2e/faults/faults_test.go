@@ -15,19 +15,20 @@ import (
 var (
 	shared *node.Node
 	quick  = faults.Pace{Outage: 3 * time.Second, Hold: time.Second, Rate: 20, LastResort: 5 * time.Second}
-	// soakOnly are covered here by a harder fault: api-absent-at-start, leader-killed and cold-start. The rollouts have tests of their own.
-	soakOnly = []string{"api-outage", "leader-stopped", "both-killed", "slow-sync-rollout", "wrong-name-rollout"}
+	// soakOnly are covered here by a harder fault: api-absent-at-start, leader-killed and cold-start. The rollouts have tests of their own,
+	// as has the policy that adds no gate with no controller.
+	soakOnly = []string{"api-outage", "leader-stopped", "both-killed", "slow-sync-rollout", "wrong-name-rollout", "gate-all-cold-start", "gate-all-both-killed"}
 )
 
 func TestMain(m *testing.M) {
 	node.Main(m, faults.NodeOptions(), func(ctx context.Context, n *node.Node) error {
 		shared = n
-		return n.InstallController(ctx)
+		return faults.Install(ctx, n)
 	})
 }
 
 func TestTheControllerCausesNoOutage(t *testing.T) {
-	chosen := slices.DeleteFunc(faults.All(), func(fault faults.Fault) bool { return slices.Contains(soakOnly, fault.Name) })
+	chosen := slices.DeleteFunc(faults.All(), func(fault faults.Fault) bool { return slices.Contains(soakOnly, fault.Name) || !fault.RunsOn(shared) })
 	// Not t.Parallel, which would run only as many as there are cores: these mostly wait.
 	var sideBySide sync.WaitGroup
 	for _, fault := range chosen {

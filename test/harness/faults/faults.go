@@ -17,6 +17,10 @@ type Fault struct {
 	Shared bool
 	// ReactionLimit bounds Result.Reaction.
 	ReactionLimit time.Duration
+	// Automatic faults strike a webhook that gateAll has gated, and not one with the gate in its template.
+	Automatic bool
+	// NoEndpointLimit, if set, bounds how much longer than its twin the webhook has no endpoint.
+	NoEndpointLimit time.Duration
 
 	// workload is guarded unless it is set.
 	workload func(Pace) webhook.Options
@@ -46,7 +50,7 @@ type Pace struct {
 
 // All returns the faults.
 func All() []Fault {
-	return []Fault{
+	return append([]Fault{
 		{Name: "api-outage", Description: "the API server is stopped, then started again",
 			Shared: true, leastReady: 1, inject: (*trial).apiOutage},
 		{Name: "api-absent-at-start", Description: "both controllers start while the API server is stopped",
@@ -81,5 +85,5 @@ func All() []Fault {
 			workload: slowToSync, leastReady: 3, inject: (*trial).slowRollout},
 		{Name: "wrong-name-rollout", Description: "new replicas have a certificate for another name",
 			workload: plain, leastReady: 3, inject: (*trial).wrongNameRollout},
-	}
+	}, automaticFaults()...)
 }

@@ -113,6 +113,11 @@ func (w *twin) restartUnsynced(ctx context.Context, victim corev1.Pod) error {
 
 // coldStart is the deadlock: the Lease needs the webhook, the webhook needs its gate, and the gate would need the Lease.
 func (t *trial) coldStart(ctx context.Context) error {
+	return t.startFromNothing(ctx, func() error { return errors.Join(t.recorder.CheckInService(0), t.checkLeaseIsBlocked(ctx)) })
+}
+
+// startFromNothing makes all replicas again, and brings the controllers back once the condition has held.
+func (t *trial) startFromNothing(ctx context.Context, meanwhile func() error) error {
 	if err := t.webhook.Register(ctx, t.webhook.CA.CertPEM, func(w *admissionv1.ValidatingWebhook) {
 		w.Name = "leases.example.syncgate.dev"
 		w.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: controller.Namespace}}
@@ -129,7 +134,7 @@ func (t *trial) coldStart(ctx context.Context) error {
 		}); err != nil {
 			return err
 		}
-		return t.reachAndHold(ctx, func() error { return errors.Join(t.recorder.CheckInService(0), t.checkLeaseIsBlocked(ctx)) })
+		return t.reachAndHold(ctx, meanwhile)
 	})
 }
 

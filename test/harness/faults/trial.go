@@ -85,7 +85,8 @@ func (f Fault) Run(ctx context.Context, n *node.Node, pace Pace) (result Result,
 	gated := f.workload(pace)
 	if err := t.each(func(w *twin) error {
 		options := gated
-		options.NoGate = w != t.twin
+		options.NoGate = w != t.twin || f.Automatic
+		w.automatic = w == t.twin && f.Automatic
 		return w.deploy(ctx, options)
 	}); err != nil {
 		return result, err
@@ -183,6 +184,10 @@ func (t *trial) allAre(status corev1.ConditionStatus, reason string) func() erro
 func (t *trial) gates(status corev1.ConditionStatus, reason string, chosen func(history.Replica) bool) func() error {
 	return func() error {
 		for _, r := range t.recorder.Replicas() {
+			// A pod that is Ready with no condition was born while the Service was not covered.
+			if t.automatic && r.Gate == "" && r.Ready {
+				continue
+			}
 			if chosen(r) && (r.Gate != status || r.Reason != reason) {
 				return fmt.Errorf("the gate of %s is %s/%s (%s), want %s/%s", r.Name, r.Gate, r.Reason, r.Message, status, reason)
 			}

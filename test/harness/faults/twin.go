@@ -22,6 +22,8 @@ type twin struct {
 	recorder *history.Recorder
 	calls    *load.Load
 	outcome  *Outcome
+	// automatic means that its gates come from gateAll.
+	automatic bool
 }
 
 // Outcome is what a fault did to one webhook.
@@ -41,6 +43,14 @@ func guarded(Pace) webhook.Options {
 func (w *twin) deploy(ctx context.Context, options webhook.Options) (err error) {
 	options.Replicas = replicas
 	if w.webhook, err = webhook.Deploy(ctx, w.node, options); err != nil {
+		return err
+	}
+	if w.automatic {
+		err = errors.Join(w.webhook.RollIntoGates(ctx), w.webhook.WaitServing(ctx))
+	} else if options.NoGate {
+		err = w.webhook.OptOut(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	if options.Program != webhook.Plain {
