@@ -128,7 +128,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		}
 	}}
 	events := newRecorder(c.clients.core.CoreV1())
-	probes := prober.New(ctx, probe.Env{Resolver: c.clients.resolver}, c.metrics, writes.awaitShortLine)
+	probes := prober.New(ctx, probe.Env{Resolver: c.clients.resolver}, c.metrics, writes)
 	defer probes.Wait()
 	world := reconcile.World{
 		Gate:          c.options.ConditionType,

@@ -73,8 +73,16 @@ func (l *lanes) add(pod types.NamespacedName, urgent bool) {
 	})
 }
 
-// awaitShortLine holds a namespace's first tries back while many of its pods wait to be written.
-func (l *lanes) awaitShortLine(ctx context.Context, namespace string) (done func()) {
+// IsLong reports whether many of a namespace's first tries are held back.
+func (l *lanes) IsLong(namespace string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	one := l.byNamespace[namespace]
+	return one != nil && one.tries > longestLine
+}
+
+// Await holds a namespace's first tries back while many of its pods wait to be written.
+func (l *lanes) Await(ctx context.Context, namespace string) (done func()) {
 	var own *lane
 	l.use(namespace, func(one *lane) { own, one.tries = one, one.tries+1 })
 	leave := func() { l.use(namespace, func(one *lane) { one.tries-- }) }

@@ -70,7 +70,7 @@ func TestNamespacesWhoseWritesHangHoldUpNoOther(t *testing.T) {
 		tried := make(chan string, 2)
 		for _, namespace := range []string{"busy-0", "other"} {
 			go func() {
-				l.awaitShortLine(t.Context(), namespace)()
+				l.Await(t.Context(), namespace)()
 				tried <- namespace
 			}()
 		}

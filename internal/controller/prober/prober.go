@@ -32,7 +32,7 @@ type Prober struct {
 	ctx                     context.Context
 	env                     probe.Env
 	metrics                 *metrics.Metrics
-	awaitFirst              Turnstile
+	line                    Line
 	started                 time.Time
 	urgent, routine, wanted *rate.Limiter
 	shares                  shares
@@ -44,17 +44,22 @@ type Prober struct {
 	running       sync.WaitGroup
 }
 
-// Turnstile waits until a first try in the namespace may go on. The caller calls done once the try has begun.
-type Turnstile func(ctx context.Context, namespace string) (done func())
+// Line keeps the tries of a namespace in step with its writes, when thousands of gates open at once.
+type Line interface {
+	// Await waits until a first try may go on. The caller calls done once the try has begun.
+	Await(ctx context.Context, namespace string) (done func())
+	// IsLong reports whether many first tries are waiting.
+	IsLong(namespace string) bool
+}
 
 // New returns a prober whose checks end with the context.
-func New(ctx context.Context, env probe.Env, m *metrics.Metrics, awaitFirst Turnstile) *Prober {
+func New(ctx context.Context, env probe.Env, m *metrics.Metrics, line Line) *Prober {
 	stalls := newStallCounter()
 	return &Prober{
 		ctx:          ctx,
 		env:          env,
 		metrics:      m,
-		awaitFirst:   awaitFirst,
+		line:         line,
 		started:      time.Now(),
 		urgent:       rate.NewLimiter(urgentPerSecond, budgetBurst),
 		routine:      rate.NewLimiter(routinePerSecond, budgetBurst),

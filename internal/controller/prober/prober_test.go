@@ -55,7 +55,7 @@ func TestTheTimeBetweenTries(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
-			r := &worker{prober: New(t.Context(), probe.Env{}, metrics.New(), noLine), check: test.probe, series: evidence.NewSeries(), hurriedSince: start.Add(-test.waited)}
+			r := &worker{prober: New(t.Context(), probe.Env{}, metrics.New(), noLine{}), check: test.probe, series: evidence.NewSeries(), hurriedSince: start.Add(-test.waited)}
 			finding := probe.Result{Reason: test.reason}
 			if test.expiresIn > 0 {
 				finding.Certificate.NotAfter, finding.CA.NotAfter = start.Add(test.expiresIn), start.Add(2*time.Hour)
@@ -76,7 +76,7 @@ func TestTheTimeBetweenTries(t *testing.T) {
 func TestRoutineTriesAreSpreadOverAFewBatches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const pods = 100
-		p, woke := New(t.Context(), probe.Env{}, metrics.New(), noLine), make(chan time.Duration, pods)
+		p, woke := New(t.Context(), probe.Env{}, metrics.New(), noLine{}), make(chan time.Duration, pods)
 		for range pods {
 			time.Sleep(7 * time.Millisecond)
 			r := &worker{prober: p, check: plainStatus, series: evidence.NewSeries()}
@@ -101,7 +101,7 @@ func TestAllProbesShareOneBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		defer cancel()
-		p := New(ctx, probe.Env{}, metrics.New(), noLine)
+		p := New(ctx, probe.Env{}, metrics.New(), noLine{})
 		var tries atomic.Int64
 		for range 500 {
 			r := &worker{prober: p, check: plainStatus, series: evidence.NewSeries(), hurriedSince: time.Now()}
@@ -123,7 +123,7 @@ const passingDocument = `{"apiVersion":"syncgate.dev/v1","ready":true,"checks":[
 // probeOf runs a status probe of the handler, and returns a channel that receives at each piece of news.
 func probeOf(t *testing.T, handler http.HandlerFunc) (*evidence.Series, <-chan struct{}) {
 	server := httptest.NewServer(handler)
-	p, series, news := New(t.Context(), probe.Env{}, metrics.New(), noLine), evidence.NewSeries(), make(chan struct{}, 10)
+	p, series, news := New(t.Context(), probe.Env{}, metrics.New(), noLine{}), evidence.NewSeries(), make(chan struct{}, 10)
 	p.Start(types.NamespacedName{}, statusCheck(t, server.Listener.Addr().String(), gatedpod.FormatSyncStatus),
 		series, func() { news <- struct{}{} })
 	t.Cleanup(func() { p.Wait(); server.Close() })
@@ -172,7 +172,7 @@ func TestCostlyTriesSlowOnlyTheirOwnNamespace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		p := New(ctx, probe.Env{}, metrics.New(), noLine)
+		p := New(ctx, probe.Env{}, metrics.New(), noLine{})
 		var held, neighbour atomic.Int64
 		start := func(namespace string, tries *atomic.Int64) {
 			w := &worker{prober: p, pod: types.NamespacedName{Namespace: namespace}, check: &probe.Check{Kind: probe.Handshake}, series: evidence.NewSeries()}
@@ -196,11 +196,14 @@ func TestCostlyTriesSlowOnlyTheirOwnNamespace(t *testing.T) {
 }
 
 func TestAPanicInATryIsAMissThatClosesNothing(t *testing.T) {
-	w := &worker{prober: New(t.Context(), probe.Env{}, metrics.New(), noLine), check: plainStatus}
+	w := &worker{prober: New(t.Context(), probe.Env{}, metrics.New(), noLine{}), check: plainStatus}
 	got := w.attempt(klog.NewContext(t.Context(), klog.Logger{}), func(context.Context) probe.Result { panic("bug") })
 	if got.Reason != gatedpod.StatusUnreachable || !got.Inconclusive {
 		t.Errorf("got %+v", got)
 	}
 }
 
-func noLine(context.Context, string) (done func()) { return func() {} }
+type noLine struct{}
+
+func (noLine) Await(context.Context, string) (done func()) { return func() {} }
+func (noLine) IsLong(string) bool                          { return false }

@@ -29,7 +29,7 @@ const (
 	// routineBeat gathers routine tries into batches: waking an idle process costs more than a poll does.
 	// A beat's share of the routine budget must fit in budgetBurst.
 	routineBeat = 250 * time.Millisecond
-	// closedSkips is how many routine tries of a passing, costly check are left out while the gate is closed.
+	// closedSkips is how many routine tries of a passing, costly check are left out while its gate, or many, are yet to open.
 	closedSkips = 9
 	// heldCost is the least that a try is charged when an open gate keeps failing. No one waits for its result.
 	heldCost = time.Millisecond
@@ -95,8 +95,9 @@ func (w *worker) rest(ctx context.Context) nextTry {
 	budget, due := p.urgent, w.sleep(ctx, next.delay)
 	if next.routine {
 		budget = p.routine
-		// A pass is asked for again before a gate opens on it. Repeating it meanwhile would only slow a mass opening.
-		for skipped := 0; due && skipped < closedSkips && next.passed && kind.Costly && w.series.Stake() == evidence.GateClosed; skipped++ {
+		// A pass is asked for again before a gate opens on it. Repeating any would only slow a mass opening.
+		canWait := func() bool { return w.series.Stake() == evidence.GateClosed || p.line.IsLong(w.pod.Namespace) }
+		for skipped := 0; due && skipped < closedSkips && next.passed && kind.Costly && canWait(); skipped++ {
 			due = w.sleep(ctx, kind.Interval)
 		}
 		w.hurriedSince = time.Now()

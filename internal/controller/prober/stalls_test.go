@@ -48,7 +48,7 @@ func TestOnlyATimeoutDuringAStallIsInconclusive(t *testing.T) {
 		"a refusal in a stall":                  {gatedpod.StatusUnreachable, 0, 1, false},
 		"a late answer in a stall":              {gatedpod.InformersNotSynced, probe.Timeout, 1, false},
 	} {
-		r := &worker{prober: New(t.Context(), probe.Env{}, metrics.New(), noLine), check: plainStatus, series: evidence.NewSeries(), onNews: func() {}}
+		r := &worker{prober: New(t.Context(), probe.Env{}, metrics.New(), noLine{}), check: plainStatus, series: evidence.NewSeries(), onNews: func() {}}
 		r.prober.stalls = func() uint64 { return test.stalls }
 		r.record(probe.Result{Reason: test.reason, TimedOut: test.reason.Info().Unreachable && test.took >= probe.Timeout}, try{began: time.Now().Add(-test.took)})
 		if got := r.series.Latest(); got.Inconclusive != test.inconclusive || got.Reason != test.reason ||

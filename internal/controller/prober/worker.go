@@ -47,7 +47,7 @@ func (w *worker) run(ctx context.Context) {
 	poller, _ := one.(probe.LongPoller)
 	canLongPoll := func() bool { return poller != nil && poller.CanLongPoll() }
 	longPolls := rate.NewLimiter(rate.Every(longPollRefill), longPollBurst)
-	done := w.prober.awaitFirst(ctx, w.pod.Namespace)
+	done := w.prober.line.Await(ctx, w.pod.Namespace)
 	release := w.semaphores().first.acquire(ctx, w.series)
 	done()
 	// A slot that was won just as the check was stopped must be given back too.

@@ -70,7 +70,7 @@ func All() []Fault {
 		{Name: "cut-then-blip", Description: "the controllers cannot reach the webhook, and each readinessProbe fails briefly",
 			workload: plain, stopsReadiness: true, inject: (*trial).cutThenBlip},
 		{Name: "cut-then-drain", Description: "the controllers cannot reach the webhook, and all replicas are evicted in turn",
-			workload: plain, inject: (*trial).cutThenDrain},
+			NoEndpointLimit: 10 * time.Second, workload: plain, inject: (*trial).cutThenDrain},
 		{Name: "cut-from-all", Description: "packets between the controllers and all replicas are dropped",
 			leastReady: 3, inject: (*trial).cutFromAll},
 		{Name: "cut-from-one", Description: "packets between the controllers and one replica are dropped",
