@@ -143,12 +143,14 @@ func (p *pod) remember(now time.Time) {
 	case p.seen.Open && !p.Gate.Open && !p.Gate.Covers.IsZero() && p.Gate.Reason != gatedpod.Overridden:
 		p.flaps.closed(now)
 	case !p.seen.Open && p.Gate.Open:
-		p.flaps.openedAt, p.closedBy = now, ""
+		p.flaps.openedAt = now
 	}
 	if p.Gate.Reason != p.seen.Reason {
 		p.reasonSeenAt = now
 	}
-	if info := p.Gate.Reason.Info(); (info.Certificate || info.Call) && p.closedBy == "" && p.reasonSeenAt.Equal(now) {
+	if info := p.Gate.Reason.Info(); p.Gate.Open {
+		p.closedBy = ""
+	} else if (info.Certificate || info.Call) && p.closedBy == "" && p.reasonSeenAt.Equal(now) {
 		p.closedBy = anyRegistration
 	}
 	p.seen = p.Gate

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,6 +58,37 @@ type change struct {
 	groups      []*group
 	// closingBefore is what a refusal resets closingUntil to, since an earlier close may still arrive.
 	closingBefore time.Time
+}
+
+// adoptVerdict sets the pace of the pod's checks, and has it synced if that would change something.
+func (r *Reconciler) adoptVerdict(ctx context.Context, t *tracked, verdict decision.Verdict) {
+	t.verdict, t.decidedFor = verdict, t.Pod
+	if verdict.To.Reason == gatedpod.Ready {
+		t.ReachedByAnother = t.ReachedByAnother && slices.ContainsFunc(t.Checks, func(c decision.Check) bool { return !c.Passes() })
+	}
+	for _, c := range t.Checks {
+		switch {
+		case slices.ContainsFunc(verdict.Ignored, func(ignored decision.Check) bool { return ignored.Series == c.Series }):
+			c.Series.SetStake(evidence.SetAside)
+		case t.stored.Open || !t.Gated:
+			c.Series.SetStake(evidence.GateOpen)
+		default:
+			c.Series.SetStake(evidence.GateClosed)
+		}
+	}
+	switch {
+	case !r.judges(t):
+	case r.world.Observe:
+		r.logObserved(ctx, t)
+	default:
+		r.warnOfPod(t)
+		if !t.needsWrite() && !verdict.Evict {
+			t.wrongSince, t.failure = time.Time{}, nil
+		} else if !t.queued {
+			t.queued = true
+			r.world.QueueSync(t.key)
+		}
+	}
 }
 
 func (t *tracked) needsWrite() bool {
