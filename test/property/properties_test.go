@@ -102,7 +102,7 @@ func (c *cluster) compares() bool { return c.annotations[gatedpod.KeyCompare] !=
 // passes leaves open which answer is right where replicas are compared and differ.
 func passes(c *cluster, r *replica) bool {
 	differs := slices.ContainsFunc(c.replicas, func(other *replica) bool { return denies(other.policy) != denies(r.policy) })
-	return r.running() && (r.health == synced || !r.hasStatusPort()) && r.issuer == c.bundle && (denies(r.policy) || !c.hasCanary()) && !(c.compares() && differs)
+	return r.running() && (r.health == synced || !r.hasStatusPort()) && r.issuer == c.bundle && (denies(r.policy) || !c.hasCanary()) && (!c.compares() || !differs)
 }
 
 func checkEviction(c *cluster, r *replica) {

@@ -79,7 +79,7 @@ func (d *decider) compare(s *Service, t *tally) {
 		}
 		d.findSplit(s, q, serving, most)
 		for _, w := range t.waiting {
-			if r, answered := replyOf(w, q.question); answered && w.ownWord == nil && !(w.Gate.Open && w.covered()) {
+			if r, answered := replyOf(w, q.question); answered && w.ownWord == nil && (!w.Gate.Open || !w.covered()) {
 				d.compareNew(q, r, serving)
 			}
 		}

@@ -24,7 +24,7 @@ func (d *decider) servedGate(p *pod) gatedpod.Gate {
 	because, undecided := "", p.pending && (!needed || p.pendingFirst)
 	for i := range p.failures {
 		f := &p.failures[i]
-		if !f.confirmed && !needed && !(p.Gate.Witnessed && f.Reason == p.Gate.Reason) {
+		if !f.confirmed && !needed && (!p.Gate.Witnessed || f.Reason != p.Gate.Reason) {
 			undecided = true
 			continue
 		}

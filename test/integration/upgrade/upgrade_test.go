@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	open   = corev1.ConditionTrue
-	closed = corev1.ConditionFalse
+	open          = corev1.ConditionTrue
+	closed        = corev1.ConditionFalse
 	witnessPrefix = "Closed while other replicas pass:"
 	// settled outlasts the failed probes and the witness checks that could change a gate.
 	settled = 15 * time.Second
