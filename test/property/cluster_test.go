@@ -1,6 +1,7 @@
 package property_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -205,7 +206,11 @@ func (c *cluster) restart(r *replica) {
 
 // replace makes the pod again. As in a StatefulSet, the new one has the old one's name.
 func (c *cluster) replace(r *replica) {
-	r.health, r.replaceAt = synced, time.Time{}
+	// What garbles a status lies on the way to the pod.
+	if r.health != garbled {
+		r.health = synced
+	}
+	r.replaceAt = time.Time{}
 	r.store(func(pod *corev1.Pod) {
 		pod.UID, pod.Status.Conditions, pod.CreationTimestamp, pod.DeletionTimestamp = pod.UID+"+", nil, c.stamp(), nil
 	})
@@ -269,7 +274,7 @@ func (a apiClient) EvictV1(_ context.Context, eviction *policyv1.Eviction) error
 		return apierrors.NewTooManyRequests("the budget is spent", 0)
 	}
 	checkEviction(c, r)
-	r.replaceAt, r.replacing, r.issuer = c.now().Add(replaceTime), true, c.bundle
+	r.replaceAt, r.replacing, r.issuer = c.now().Add(replaceTime), true, cmp.Or(c.bundle, r.issuer)
 	r.store(func(pod *corev1.Pod) {
 		pod.DeletionTimestamp = new(c.stamp())
 		setCondition(pod, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "EvictionByEvictionAPI", LastTransitionTime: c.stamp()})
