@@ -33,10 +33,15 @@ func conversionFails(ctx context.Context, s *snapshot, rec recorder) {
 		for _, version := range r.Conversion.Served {
 			_, err := client.Resource(r.Conversion.Kind.WithVersion(version).GroupVersion().WithResource(plural)).List(ctx, metav1.ListOptions{Limit: cluster.PageSize})
 			if err != nil && strings.Contains(err.Error(), "conversion webhook for") {
-				return &fault{key: r.Name, problem: fmt.Sprintf("Its stored objects cannot be read as %s: %v", version, err),
+				f := &fault{key: r.Name, problem: fmt.Sprintf("Its stored objects cannot be read as %s: %v", version, err),
 					effect:  effect{when: " when they meet such an object, as every list and watch of that version does"},
 					fix:     "Mend the conversion, or correct the object in the version in which it is stored. The webhook's log should name it.",
 					command: s.logs(svc)}
+				// The call itself has failed.
+				if strings.Contains(err.Error(), `failed: Post "`) {
+					f.fix, f.command = s.mendRoute(svc, r)
+				}
+				return f
 			} else if apierrors.IsForbidden(err) {
 				return &fault{err: cluster.CannotRead("stored objects", cluster.Needs("list", "the custom resources that a webhook converts", "", err))}
 			} else if err != nil {

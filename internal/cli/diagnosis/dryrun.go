@@ -91,7 +91,7 @@ func callsFail(ctx context.Context, s *snapshot, rec recorder) {
 		case run.err != nil:
 			return notTried(r, errors.New("the made-up object was refused, maybe before it reached the webhook"))
 		case own || !run.matched:
-			return notTried(r, errors.New("no object was found that its selectors and matchConditions are known to match"))
+			return notTried(r, errors.New("its matchConditions may have left the dry run out"))
 		case historyErr != nil:
 			return notTried(r, fmt.Errorf("only the metrics show a skipped call, and %w", historyErr))
 		default:
@@ -114,10 +114,13 @@ func (s *snapshot) submit(ctx context.Context, client dynamic.Interface, r webho
 	}
 	// Who the API server takes the user for is not known here.
 	request.User = ""
+	matches, _ := webhooks.Matches(webhook, request)
+	if matches == webhooks.No {
+		return dryRun{unsent: errors.New("no object was found that it matches; finding its namespace takes list on namespaces")}
+	}
 
 	start := time.Now()
 	_, err = client.Resource(schema.GroupVersionResource(review.Admission.Resource)).Namespace(object.GetNamespace()).Create(ctx, object, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	matches, _ := webhooks.Matches(webhook, request)
 	run := dryRun{err: err, took: time.Since(start), matched: matches == webhooks.Yes}
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot create resource") {
 		run.unsent = cluster.Needs("create", request.Resource, object.GetNamespace(), err)
@@ -132,7 +135,7 @@ func (svc *service) isHeadless() bool {
 // mendRoute says what to do when the API server's calls fail, and the replicas are not at fault.
 func (s *snapshot) mendRoute(svc *service, r webhooks.Registration) (fix, command string) {
 	switch {
-	case r.URL != "" && svc.object != nil:
+	case r.URL != "" && svc.object != nil && r.Admission != nil:
 		return "The API server resolves a URL with its own DNS, which seldom knows the cluster's names. Name the Service instead:",
 			s.patchWebhook(r, fmt.Sprintf("clientConfig: {url: null, service: {namespace: %q, name: %q, port: %d, path: %+q}}", r.Service.Namespace, r.Service.Name, r.Port, "/"+strings.TrimPrefix(r.Path, "/")))
 	case r.URL != "":

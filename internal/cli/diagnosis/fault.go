@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"syncgate.dev/syncgate/internal/webhooks"
 )
@@ -88,14 +89,19 @@ func (f *fault) group() string {
 	case f.service != nil:
 		scope = f.service.String()
 	case f.pod != nil:
-		scope = string(f.pod.UID)
-		if owner := metav1.GetControllerOfNoCopy(f.pod); owner != nil {
-			scope = f.pod.Namespace + string(owner.UID)
-		}
+		scope = f.pod.Namespace + string(workloadOf(f.pod))
 	default:
 		scope = fmt.Sprint(f.objects)
 	}
 	return fmt.Sprintf("%s %t %q %s", f.check, f.advice, scope, f.key)
+}
+
+// workloadOf returns the pod's owner, or the pod itself.
+func workloadOf(pod *corev1.Pod) types.UID {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return owner.UID
+	}
+	return pod.UID
 }
 
 // subjects names what the fault is about.

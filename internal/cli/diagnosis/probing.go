@@ -62,8 +62,9 @@ func (s *snapshot) probeAll(ctx context.Context, services []*service) error {
 	var group sync.WaitGroup
 	begun := make(chan struct{}, workers)
 	for _, svc := range services {
+		catalog := sync.OnceValue(func() *webhooks.Catalog { return s.catalogFor(svc, svc == chosen) })
 		for _, r := range svc.replicas {
-			r.match = s.catalogFor(svc, svc == chosen).Match(r.pod)
+			r.match = catalog().Match(r.pod)
 			r.inService = gatedpod.IsTrue(r.pod, corev1.PodReady) || svc.object.Spec.PublishNotReadyAddresses && r.pod.Status.PodIP != ""
 			begun <- struct{}{}
 			group.Go(func() {

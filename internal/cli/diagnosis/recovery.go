@@ -75,9 +75,13 @@ func (s *snapshot) clusterNeeds(ctx context.Context, svc *service) []need {
 
 // criticalPods leaves out static pods, which run whatever the API server says, and the controller's, which have a check of their own.
 func (s *snapshot) criticalPods(ctx context.Context, rec recorder) (needs []need) {
+	// One pod stands for its workload, which may have one on each of thousands of nodes.
+	seen := map[types.UID]bool{}
 	rec.notChecked(s.eachPod(ctx, metav1.NamespaceSystem, nil, func(pod *corev1.Pod) {
 		_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
-		if slices.Contains([]string{"system-node-critical", "system-cluster-critical"}, pod.Spec.PriorityClassName) && !static && !controllerLabels.AsSelector().Matches(labels.Set(pod.Labels)) {
+		if slices.Contains([]string{"system-node-critical", "system-cluster-critical"}, pod.Spec.PriorityClassName) && !static &&
+			!seen[workloadOf(pod)] && !controllerLabels.AsSelector().Matches(labels.Set(pod.Labels)) {
+			seen[workloadOf(pod)] = true
 			needs = append(needs, about("Pod "+pod.Namespace+"/"+pod.Name, podStart(pod, s.namespace(ctx, pod.Namespace), "critical pods of kube-system"))...)
 		}
 	}))

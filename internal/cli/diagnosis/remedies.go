@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"syncgate.dev/syncgate/internal/gatedpod"
 	"syncgate.dev/syncgate/internal/probe"
 	"syncgate.dev/syncgate/internal/webhooks"
@@ -19,12 +17,11 @@ import (
 func (svc *service) alike(a attempt) (passing, failing []*replica) {
 	for _, r := range svc.replicas {
 		for _, other := range r.attempts {
-			if !r.inService || other.err != nil || !slices.Equal(other.Claims, a.Claims) {
-				continue
-			}
-			if other.Reason == "" {
+			switch {
+			case !r.inService || other.err != nil || !slices.Equal(other.Claims, a.Claims):
+			case other.Reason == "":
 				passing = append(passing, r)
-			} else if other.Reason == a.Reason {
+			case other.Reason == a.Reason:
 				failing = append(failing, r)
 			}
 		}
@@ -40,11 +37,7 @@ func (svc *service) mostPass(a attempt) bool {
 // passesElsewhere reports whether a pod of the same template passes, so that a replacement should too.
 func (svc *service) passesElsewhere(r *replica, a attempt) bool {
 	passing, _ := svc.alike(a)
-	owner := metav1.GetControllerOfNoCopy(r.pod)
-	return owner != nil && slices.ContainsFunc(passing, func(other *replica) bool {
-		theirs := metav1.GetControllerOfNoCopy(other.pod)
-		return theirs != nil && theirs.UID == owner.UID
-	})
+	return slices.ContainsFunc(passing, func(other *replica) bool { return workloadOf(other.pod) == workloadOf(r.pod) })
 }
 
 func (s *snapshot) mendCertificate(svc *service, r *replica, a attempt) (fix, command string) {

@@ -44,7 +44,7 @@ type choices struct {
 
 // AddIgnore adds --ignore, which takes names of checks.
 func AddIgnore(cmd *cobra.Command, ignored *[]string, checks []string) {
-	cmd.Flags().Var(choices{ignored, checks}, "ignore", "checks to leave out, comma-separated, such as "+checks[0])
+	cmd.Flags().Var(choices{ignored, checks}, "ignore", "findings and advice to leave out, comma-separated")
 	Complete(cmd, "ignore", cobra.FixedCompletions(checks, cobra.ShellCompDirectiveNoFileComp))
 }
 

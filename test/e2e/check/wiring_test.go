@@ -38,7 +38,7 @@ func TestAHealthyClusterHasNoFinding(t *testing.T) {
 	outside.StartTLS()
 	defer outside.Close()
 
-	single := webhook.MustDeploy(t, shared, webhook.Options{Replicas: 1, NoGate: true})
+	single := webhook.MustDeploy(t, shared, webhook.Options{Replicas: 1})
 	p := deploy(t)
 	p.must(p.Register(t.Context(), p.CA.CertPEM, func(other *admissionv1.ValidatingWebhook) {
 		other.Name, other.ClientConfig = "outside.example.com", admissionv1.WebhookClientConfig{URL: &outside.URL}

@@ -350,6 +350,11 @@ func anObjectDoesNotConvert(h *hosted, s *site) {
 		return s.missing(fmt.Sprint(err), "odd has no size")
 	})
 	s.expect(s.runCheck("ConversionFails").Findings[0].Problem, "cannot be read as v2", "odd has no size")
+
+	s.convertAt("{url: 'https://gone.NAMESPACE.svc/'}", "v1", "v2")
+	poll.Eventually(s.t, func() error {
+		return s.missing(s.try("check -n NAMESPACE").stdout, "ConversionFails", "can resolve and reach it")
+	})
 }
 
 func aWebhookIsNoAPIObject(h *hosted, s *site) {
