@@ -6,35 +6,40 @@ import (
 	"slices"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"syncgate.dev/syncgate/internal/gatedpod"
 	"syncgate.dev/syncgate/internal/webhooks"
 )
 
-// countResults counts the gated pods on which the canary's stored result is one of these.
-func (s *snapshot) countResults(svc *service, canary string, results ...gatedpod.Reason) (count int) {
+// withResult returns the gated pods on which the canary's stored result is one of these.
+func (s *snapshot) withResult(svc *service, canary string, results ...gatedpod.Reason) (pods []*corev1.Pod) {
 	for _, pod := range svc.gated {
 		for name, result := range gatedpod.ReadGate(pod, s.Selection.Gate).Canaries.All() {
 			if name == canary && slices.Contains(results, gatedpod.Reason(result)) {
-				count++
+				pods = append(pods, pod)
 			}
 		}
 	}
-	return count
+	return pods
 }
 
 // canaryFailsEverywhere finds the canaries that tell no replica from another, so that they close no gate.
 func canaryFailsEverywhere(_ context.Context, s *snapshot, rec recorder) {
 	for _, svc := range s.gatedServices(rec) {
 		for _, canary := range webhooks.ParseSettings(svc.object.Annotations).Canaries {
-			if s.countResults(svc, canary.Name, gatedpod.CanaryFailed, gatedpod.WebhookCallFailed) < len(svc.gated) {
+			failing, where := s.withResult(svc, canary.Name, gatedpod.CanaryFailed, gatedpod.WebhookCallFailed), "every replica"
+			suspended := 2*len(failing) >= len(svc.gated) && slices.ContainsFunc(failing, func(pod *corev1.Pod) bool { return gatedpod.ReadGate(pod, s.Selection.Gate).Suspended })
+			if len(failing) < len(svc.gated) && !suspended {
 				continue
+			} else if len(failing) < len(svc.gated) {
+				where = fmt.Sprintf("%d of %d replicas", len(failing), len(svc.gated))
 			}
 			// Naming the pods keeps GateFailing from blaming them.
-			for _, pod := range svc.gated {
+			for _, pod := range failing {
 				rec.add(fault{service: svc, pod: pod, objects: []string{svc.String()}, key: canary.Name,
-					problem: fmt.Sprintf("Canary %s fails on every replica, so either it or the policy is wrong. It is suspended, and protects nothing.", canary.Name),
+					problem: fmt.Sprintf("Canary %s fails on %s, so it or the policy has probably changed. It is suspended, and protects nothing.", canary.Name, where),
 					fix:     "Restore the policy, or correct or remove the annotation " + webhooks.CanaryPrefix + canary.Name + ". This shows what the replicas answer:",
 					command: fmt.Sprintf("%s check -n %s --test-calls", s.Commands.Syncgate, svc.name.Namespace)})
 			}

@@ -57,6 +57,7 @@ var checks = []check{
 	{"Unreachable", gates, unreachable},
 	{"ConversionDeadlock", gates, conversionDeadlock},
 	{"CanaryFailsEverywhere", gates, canaryFailsEverywhere},
+	{"ReplicasDisagree", gates, disagreementReported},
 	{"StillAnswering", gates, stillAnswering},
 	{"RegistrationIgnored", gates, registrationIgnored},
 	{"GateFailing", gates, gateFailing},
@@ -108,7 +109,7 @@ type Options struct {
 func Names(gatesOnly bool) (names []string) {
 	for _, c := range checks {
 		if c.class == gates || !gatesOnly {
-			names = append(names, c.name)
+			names = appendNew(names, c.name)
 		}
 	}
 	if gatesOnly {

@@ -7,8 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"syncgate.dev/syncgate/internal/answer"
 	"syncgate.dev/syncgate/internal/cli/report"
+	"syncgate.dev/syncgate/internal/gatedpod"
 	"syncgate.dev/syncgate/internal/plaintext"
 	"syncgate.dev/syncgate/internal/probe"
 	"syncgate.dev/syncgate/internal/webhooks"
@@ -93,6 +96,17 @@ func replicasDisagree(_ context.Context, s *snapshot, rec recorder) {
 		if len(split) > 0 {
 			f.problem, f.fix = strings.Join(split, " "), "No answer has a majority. Judge them by your policy, and replace the pods that are wrong."
 			rec.add(f)
+		}
+	}
+}
+
+// disagreementReported passes on what the controller has found, unless the replicas have just been compared.
+func disagreementReported(_ context.Context, s *snapshot, rec recorder) {
+	for _, svc := range s.gatedServices(rec) {
+		i := slices.IndexFunc(svc.gated, func(pod *corev1.Pod) bool { return gatedpod.ReadGate(pod, s.Selection.Gate).Disagrees })
+		if i >= 0 && len(svc.registrations) > 0 && !s.Compare {
+			rec.add(fault{service: svc, problem: fmt.Sprintf("Its replicas answer differently, and the controller closes none. Pod %s: %s", svc.gated[i].Name, s.entry(svc.gated[i]).Message),
+				fix: "See what each answers, and replace those that are wrong:", command: fmt.Sprintf("%s check -n %s --compare", s.Commands.Syncgate, svc.name.Namespace)})
 		}
 	}
 }

@@ -77,11 +77,9 @@ func callsFail(ctx context.Context, s *snapshot, rec recorder) {
 		case says("failed calling webhook %q"):
 			f.problem = fmt.Sprintf("A dry run through the API server fails: %v", run.err)
 		case own && is.unusable > was.unusable:
-			f.problem = fmt.Sprintf("The API server could not use an answer of webhook %s, as when its patch does not apply.", r.Admission.Name)
-			f.effect, f.fix, f.command = effect{outcome: "fail", when: " if they get such an answer"}, "Correct the webhook, or narrow its rules to the objects that it can patch.", ""
-			if f.advice = run.err != nil; f.advice {
-				f.problem += fmt.Sprintf(" The made-up object may be the cause: %v", run.err)
-			}
+			f.problem = fmt.Sprintf("The API server could not use an answer of webhook %s, as when its patch does not apply. A made-up object may be the cause.", r.Admission.Name)
+			f.advice, f.effect = true, effect{outcome: "fail", when: " if they get such an answer"}
+			f.fix, f.command = "Correct the webhook, or narrow its rules to the objects that it can patch.", ""
 		case own && is.failed > was.failed:
 			f.problem = fmt.Sprintf("During a dry run, %.0f of the API server's %.0f calls to webhook %s failed.", is.failed-was.failed, is.all-was.all, r.Admission.Name)
 		case run.unsent != nil:
@@ -114,6 +112,9 @@ func (s *snapshot) submit(ctx context.Context, client dynamic.Interface, r webho
 	}
 	// Who the API server takes the user for is not known here.
 	request.User = ""
+	if !request.ClusterScoped {
+		request.Namespace = s.namespace(ctx, object.GetNamespace())
+	}
 	matches, _ := webhooks.Matches(webhook, request)
 	if matches == webhooks.No {
 		return dryRun{unsent: errors.New("no object was found that it matches; finding its namespace takes list on namespaces")}

@@ -104,7 +104,7 @@ func badAnnotation(_ context.Context, s *snapshot, rec recorder) {
 		for _, canary := range settings.Canaries {
 			if canary.Invalid != "" {
 				faults = append(faults, "canary "+canary.Name+" cannot be used: "+canary.Invalid)
-			} else if s.countResults(svc, canary.Name, gatedpod.InvalidConfig) == len(svc.gated) {
+			} else if len(s.withResult(svc, canary.Name, gatedpod.InvalidConfig)) == len(svc.gated) {
 				faults = append(faults, "canary "+canary.Name+" cannot be used: it matches no webhook, or its kind is not served")
 			}
 		}

@@ -57,6 +57,22 @@ func TestAFailOpenWebhookWhoseBundleIsSetAside(t *testing.T) {
 	p.doctor()
 }
 
+func TestACanaryThatNoReplicaPassesOrCanUse(t *testing.T) {
+	t.Parallel()
+	p := &product{t: t, Webhook: webhook.MustDeploy(t, shared, webhook.Options{Program: webhook.Plain, Replicas: 2})}
+	for _, test := range []struct{ canary, want string }{
+		{p.canary("deny", "harmless"), "CanaryFailsEverywhere"},
+		{"{expect: deny, object: {apiVersion: v1, kind: Secrit}}", "BadAnnotation"},
+	} {
+		p.must(shared.AnnotateService(t.Context(), p.Namespace, webhook.Name, map[string]string{"canary.syncgate.dev/" + test.want: test.canary}))
+		if objects := p.doctor(test.want)[0].Objects; !slices.Equal(objects, []string{"Service " + p.Namespace + "/webhook"}) {
+			t.Errorf("%s is laid to %q", test.want, objects)
+		}
+		p.kubectl("annotate", "service", webhook.Name, "canary.syncgate.dev/"+test.want+"-")
+		p.doctor()
+	}
+}
+
 func TestAClosedPodThatGoesOnAnswering(t *testing.T) {
 	t.Parallel()
 	d := podsecurity.MustDeploy(t, shared, podsecurity.Options{Level: podsecurity.Privileged})

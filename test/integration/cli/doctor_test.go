@@ -347,13 +347,18 @@ func TestDoctorCanaryFailsEverywhere(t *testing.T) {
 	s.shell.Run("kubectl", "annotate", "service", "-n", s.namespace, "webhook", "canary.syncgate.dev/needs-owner={expect: deny, object: {apiVersion: v1, kind: Secret}}")
 	fail := func(name string) {
 		s.write(s.get(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}}), gatedpod.Gate{
-			Open: true, Reason: gatedpod.Held, Message: "in spite of CanaryFailed: allowed", Canaries: gatedpod.CanaryResults("").With("needs-owner", "CanaryFailed"),
+			Open: true, Reason: gatedpod.Held, Message: "in spite of CanaryFailed: allowed", Suspended: true, Canaries: gatedpod.CanaryResults("").With("needs-owner", "CanaryFailed"),
 		})
 	}
 	fail("a")
 	s.diagnose("GateFailing")
 	fail("b")
 	s.expect(s.diagnose("CanaryFailsEverywhere")[0].Problem, "Canary needs-owner fails on every replica")
+
+	// The last to pass may be the stale one, so the others are not blamed.
+	s.write(s.pod("c"), gatedpod.Gate{Open: true, Reason: gatedpod.Ready, Disagrees: true, Canaries: gatedpod.CanaryResults("").With("needs-owner", "Passed")})
+	found := s.diagnose("CanaryFailsEverywhere", "ReplicasDisagree")
+	s.expect(found[0].Problem+found[1].Problem+found[1].Fix, "fails on 2 of 3 replicas", "Pod c:", "check -n $ns --compare")
 }
 
 func TestDoctorLaysACanaryThatMatchesNothingToTheService(t *testing.T) {
