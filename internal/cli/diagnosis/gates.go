@@ -31,7 +31,7 @@ func gateFailing(_ context.Context, s *snapshot, rec recorder) {
 	for _, pod := range s.gated {
 		var state string
 		switch entry := s.entry(pod); {
-		case explained[pod], entry.Cause.Info().Unreachable, gatedpod.ParseConfig(pod).Invalid != "", entry.Gate == podgate.Undecided,
+		case explained[pod], entry.Cause.Info().Unreachable, entry.Cause == gatedpod.InvalidConfig, gatedpod.ParseConfig(pod).Invalid != "", entry.Gate == podgate.Undecided,
 			slices.Contains([]gatedpod.Reason{gatedpod.Ready, gatedpod.Released, gatedpod.Overridden}, entry.Reason):
 			continue
 		case entry.Gate == podgate.Open:
@@ -104,7 +104,7 @@ func badAnnotation(_ context.Context, s *snapshot, rec recorder) {
 		for _, canary := range settings.Canaries {
 			if canary.Invalid != "" {
 				faults = append(faults, "canary "+canary.Name+" cannot be used: "+canary.Invalid)
-			} else if len(s.withResult(svc, canary.Name, gatedpod.InvalidConfig)) == len(svc.gated) {
+			} else if len(s.withResult(svc, canary.Name, gatedpod.InvalidConfig)) > 0 {
 				faults = append(faults, "canary "+canary.Name+" cannot be used: it matches no webhook, or its kind is not served")
 			}
 		}

@@ -83,7 +83,7 @@ func judgeProxyReply(code int, body []byte) route {
 		return route{blocked: cause, notAllowed: true}
 	case tried && slices.ContainsFunc([]string{"dial", "handshake timeout"}, has):
 		return route{blocked: cause, timedOut: has("timeout")}
-	case tried && slices.ContainsFunc([]string{"tls:", "EOF", "stream error", "connection reset", "broken pipe"}, has):
+	case tried && slices.ContainsFunc([]string{"tls:", "EOF", "stream error", "connection reset", "broken pipe", "http2: client conn"}, has):
 		return route{}
 	case !aboutThePod && slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, code):
 		// An aggregated API server turns the request away.

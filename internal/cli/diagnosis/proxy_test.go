@@ -37,6 +37,7 @@ func TestJudgeProxyReply(t *testing.T) {
 		{503, tried("No agent available"), "unknown"},
 		{503, tried("dial tcp 10.0.0.1:9443: connect: no route to host"), "blocked"},
 		{503, tried("remote error: tls: certificate required"), "connected"},
+		{503, tried("http2: client conn could not be established"), "connected"},
 		{503, tried("EOF"), "connected"},
 	} {
 		got := "connected"

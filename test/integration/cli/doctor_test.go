@@ -347,7 +347,7 @@ func TestDoctorCanaryFailsEverywhere(t *testing.T) {
 	s.shell.Run("kubectl", "annotate", "service", "-n", s.namespace, "webhook", "canary.syncgate.dev/needs-owner={expect: deny, object: {apiVersion: v1, kind: Secret}}")
 	fail := func(name string) {
 		s.write(s.get(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}}), gatedpod.Gate{
-			Open: true, Reason: gatedpod.Held, Message: "in spite of CanaryFailed: allowed", Suspended: true, Canaries: gatedpod.CanaryResults("").With("needs-owner", "CanaryFailed"),
+			Open: true, Reason: gatedpod.Held, Message: "in spite of CanaryFailed: allowed", Suspended: name == "b", Canaries: gatedpod.CanaryResults("").With("needs-owner", "CanaryFailed"),
 		})
 	}
 	fail("a")
