@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"syncgate.dev/syncgate/test/harness/check"
 	"syncgate.dev/syncgate/test/harness/podsecurity"
@@ -77,25 +78,31 @@ func TestATestCallFindsAPathThatIsNotServed(t *testing.T) {
 	}
 }
 
+// leaveOneBehind raises the tenant's level while one replica is cut off, and returns that one.
+func (p *product) leaveOneBehind(tenant *podsecurity.Tenant) corev1.Pod {
+	pods, err := p.Pods(p.t.Context())
+	p.must(err)
+	heal, err := shared.CutFromAPIServer(p.t.Context(), pods[0])
+	p.must(err)
+	p.t.Cleanup(func() { p.must(heal()) })
+	p.must(tenant.SetLevel(p.t.Context(), podsecurity.Baseline))
+	return pods[0]
+}
+
 func TestAStaleReplicaOfAWebhookThatOthersWrote(t *testing.T) {
 	t.Parallel()
 	d := podsecurity.MustDeploy(t, shared, podsecurity.Options{NoGate: true, Level: podsecurity.Privileged})
 	p := &product{t: t, Webhook: d.Webhook}
 	p.must(p.run("--test-calls").Has())
-	pods, err := p.Pods(t.Context())
-	p.must(err)
-	heal, err := shared.CutFromAPIServer(t.Context(), pods[0])
-	p.must(err)
-	defer func() { p.must(heal()) }()
-	p.must(d.Tenant.SetLevel(t.Context(), podsecurity.Baseline))
+	stale := p.leaveOneBehind(d.Tenant)
 	canary := save(t, d.Tenant.Canary(podsecurity.Baseline))
 	poll.Eventually(t, func() error {
 		report := p.run("--canary", canary)
 		if err := report.Has("CanaryFailed"); err != nil {
 			return err
 		}
-		if objects := report.Findings[0].Objects; len(objects) != 2 || !strings.HasSuffix(objects[0], pods[0].Name) {
-			return fmt.Errorf("want only pod %s, got %q", pods[0].Name, objects)
+		if objects := report.Findings[0].Objects; len(objects) != 2 || !strings.HasSuffix(objects[0], stale.Name) {
+			return fmt.Errorf("want only pod %s, got %q", stale.Name, objects)
 		}
 		return nil
 	})
@@ -104,7 +111,7 @@ func TestAStaleReplicaOfAWebhookThatOthersWrote(t *testing.T) {
 	t.Log("with no expected answer")
 	report := p.run("--compare")
 	p.must(report.Has("ReplicasDisagree"))
-	p.contains(report.Findings[0].Objects[0]+": "+report.Findings[0].Problem, "Pod $ns/"+pods[0].Name+": ", "the others answer deny", podsecurity.Denial, "but it answers allow")
+	p.contains(report.Findings[0].Objects[0]+": "+report.Findings[0].Problem, "Pod $ns/"+stale.Name+": ", "the others answer deny", podsecurity.Denial, "but it answers allow")
 	p.text("--compare")
 	p.runFix(report.Findings[0])
 	p.must(p.WaitRolledOut(t.Context()))

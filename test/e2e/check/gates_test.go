@@ -77,17 +77,12 @@ func TestAClosedPodThatGoesOnAnswering(t *testing.T) {
 	t.Parallel()
 	d := podsecurity.MustDeploy(t, shared, podsecurity.Options{Level: podsecurity.Privileged})
 	p := &product{t: t, Webhook: d.Webhook}
-	pods, err := p.Pods(t.Context())
-	p.must(err)
-	heal, err := shared.CutFromAPIServer(t.Context(), pods[0])
-	p.must(err)
-	defer func() { p.must(heal()) }()
-	p.must(d.Tenant.SetLevel(t.Context(), podsecurity.Baseline))
+	stale := p.leaveOneBehind(d.Tenant)
 	p.must(shared.AnnotateService(t.Context(), p.Namespace, webhook.Name, map[string]string{"canary.syncgate.dev/baseline": d.Tenant.Canary(podsecurity.Baseline)}))
-	shared.ExpectGate(t, &pods[0], corev1.ConditionFalse, "CanaryFailed")
+	shared.ExpectGate(t, &stale, corev1.ConditionFalse, "CanaryFailed")
 
 	found := p.doctor("StillAnswering")[0]
-	if !slices.Equal(found.Objects, []string{"Pod " + p.Namespace + "/" + pods[0].Name}) {
+	if !slices.Equal(found.Objects, []string{"Pod " + p.Namespace + "/" + stale.Name}) {
 		t.Errorf("got %+v", found)
 	}
 	p.must(p.run().Has("StillAnswering"))
