@@ -26,8 +26,8 @@ const (
 
 // layout describes a fleet.
 type layout struct {
-	pods, perService   int
-	noLongPoll, canary bool
+	pods, perService            int
+	noLongPoll, canary, compare bool
 }
 
 func (l layout) String() string {
@@ -40,6 +40,9 @@ func (l layout) String() string {
 	}
 	if l.canary {
 		text += " with a canary"
+	}
+	if l.compare {
+		text += ", compared"
 	}
 	return text
 }
@@ -123,6 +126,11 @@ func (f *fleet) addService(ctx context.Context) error {
 	}
 	if f.canary {
 		service.Annotations = map[string]string{canaryKey: canaryIn(namespace)}
+	}
+	if f.compare {
+		metav1.SetMetaDataAnnotation(&service.ObjectMeta, compareKey, "true")
+	}
+	if f.canary || f.compare {
 		webhook.Rules = ruleFor(admissionv1.Create, "configmaps")
 		webhook.NamespaceSelector = onlyNamespace(namespace)
 	}
@@ -132,7 +140,7 @@ func (f *fleet) addService(ctx context.Context) error {
 
 // canaryIn is a canary that a synced replica passes.
 func canaryIn(namespace string) string {
-	return fmt.Sprintf("{expect: deny, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: %s}}}", replica.Forbidden, namespace)
+	return fmt.Sprintf("{expect: deny, object: {apiVersion: v1, kind: ConfigMap, metadata: {namespace: %s}}}", namespace)
 }
 
 // replicaOf returns the server that answers for a pod.

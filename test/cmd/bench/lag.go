@@ -18,8 +18,9 @@ const (
 	byProbe1s  way = "readinessProbe every 1 s"
 	byProbe10s way = "readinessProbe every 10 s"
 
-	byBoth   way = "syncgate, with the library and a canary"
-	byCanary way = "syncgate, with a canary alone"
+	byBoth      way = "syncgate, with the library and a canary"
+	byCanary    way = "syncgate, with a canary alone"
+	byComparing way = "syncgate, with the library and comparing"
 )
 
 var (
@@ -66,15 +67,17 @@ func (b *bench) canaryLag(ctx context.Context) error {
 	if !ran {
 		return err
 	}
-	without, with := median(measured.Added[byLongPoll]), median(measured.Added[byBoth])
-	baseline := "library alone: " + millis(without)
-	b.report.add(
-		line{
-			what:     sprintf("Synced to endpoint ready with a canary, median of %d pods", len(measured.Added[byBoth])),
-			measured: sprintf("%s, %+d ms", millis(with), (with - without).Round(time.Millisecond).Milliseconds()), baseline: baseline,
-			target: "at most +" + millis(maxCanaryLag), met: with-without <= maxCanaryLag,
-		},
-		line{what: "  with a canary and no library", measured: millis(median(measured.Added[byCanary])), baseline: baseline},
-	)
+	withBoth := measured.addedBy(byBoth, "with a canary", maxCanaryLag)
+	b.report.add(withBoth, line{what: "  with a canary and no library", measured: millis(median(measured.Added[byCanary])), baseline: withBoth.baseline})
 	return nil
+}
+
+// addedBy compares a way with the library alone.
+func (l lags) addedBy(w way, how string, limit time.Duration) line {
+	without, with := median(l.Added[byLongPoll]), median(l.Added[w])
+	return line{
+		what:     sprintf("Synced to endpoint ready %s, median of %d pods", how, len(l.Added[w])),
+		measured: sprintf("%s, %+d ms", millis(with), (with - without).Round(time.Millisecond).Milliseconds()), baseline: "library alone: " + millis(without),
+		target: "at most +" + millis(limit), met: with-without <= limit,
+	}
 }

@@ -72,8 +72,9 @@ func (p lagPlan) measure(ctx context.Context, n *node.Node, size size) (lags, er
 		if c.Webhook, err = webhook.Create(ctx, n, deploymentFor(w)); err != nil {
 			return measured, err
 		}
-		if w == byBoth || w == byCanary {
-			if err := n.AnnotateService(ctx, c.Namespace, webhook.Name, map[string]string{canaryKey: canaryIn(c.Namespace)}); err != nil {
+		canary := map[string]string{canaryKey: canaryIn(c.Namespace)}
+		if annotations, found := map[way]map[string]string{byBoth: canary, byCanary: canary, byComparing: {compareKey: "true"}}[w]; found {
+			if err := n.AnnotateService(ctx, c.Namespace, webhook.Name, annotations); err != nil {
 				return measured, err
 			}
 		}

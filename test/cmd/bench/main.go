@@ -26,6 +26,7 @@ type row struct {
 var rows = []row{
 	{"lag", (*bench).lag},
 	{"canary-lag", (*bench).canaryLag},
+	{"compare-lag", (*bench).compareLag},
 	{"check", (*bench).check},
 	{"warm", (*bench).warm},
 	{"guard", (*bench).guard},
@@ -34,6 +35,7 @@ var rows = []row{
 	{"burst", (*bench).burst},
 	{"rest", (*bench).rest},
 	{"canary-rest", (*bench).canaryRest},
+	{"compare-rest", (*bench).compareRest},
 	{"release", (*bench).release},
 	{"churn", (*bench).churn},
 	{"polled", (*bench).polled},

@@ -1,5 +1,5 @@
 // Demo rolls a webhook under admission load twice, without the gate and with it, and counts the wrong denials.
-// Then a canary finds a stale replica of a webhook that others wrote. Where there can be no node, it shows only the gates opening.
+// Then comparing finds a stale replica of a webhook that others wrote. Where there can be no node, it shows only the gates opening.
 package main
 
 import (
@@ -36,7 +36,7 @@ func run(picture string) error {
 			if err := showRollouts(ctx, s, n); err != nil {
 				return err
 			}
-			return showCanary(ctx, s, n)
+			return showComparing(ctx, s, n)
 		})
 	}
 	if err != nil || picture == "" {

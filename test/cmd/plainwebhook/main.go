@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"flag"
 	"log"
 	"net/http"
@@ -25,6 +24,8 @@ func main() {
 	keyFile := flag.String("tls-key-file", "/tls/tls.key", "key of the serving certificate")
 	readyAfter := flag.Duration("ready-after", 0, "how long /readyz fails after the start")
 	policyAfter := flag.Duration("policy-after", 0, "how long after the start it allows everything, whatever /readyz says")
+	require := flag.String("require", "", "also deny objects that lack this annotation")
+	noisy := flag.Bool("noisy", false, "word each answer differently, and patch at random on /mutate")
 	drain := flag.Duration("drain", 2*time.Second, "how long to go on serving after SIGTERM")
 	flag.Parse()
 	loadedAt := time.Now().Add(*policyAfter)
@@ -39,7 +40,7 @@ func main() {
 			http.Error(w, "not ready", http.StatusServiceUnavailable)
 		}
 	})
-	webhook := &http.Server{Addr: *webhookAddress, Handler: policy{loadedAt}, TLSConfig: &tls.Config{
+	webhook := &http.Server{Addr: *webhookAddress, Handler: policy{loadedAt, *require, *noisy}, TLSConfig: &tls.Config{
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 			pair, err := tls.LoadX509KeyPair(*certFile, *keyFile)
 			return &pair, err
@@ -59,37 +60,5 @@ func main() {
 	time.Sleep(*drain)
 	if err := webhook.Shutdown(context.Background()); err != nil {
 		log.Fatal(err)
-	}
-}
-
-type review struct {
-	APIVersion string    `json:"apiVersion"`
-	Kind       string    `json:"kind"`
-	Request    *request  `json:"request,omitempty"`
-	Response   *response `json:"response,omitempty"`
-}
-
-type request struct {
-	UID  string `json:"uid"`
-	Name string `json:"name"`
-}
-
-type response struct {
-	UID     string `json:"uid"`
-	Allowed bool   `json:"allowed"`
-}
-
-type policy struct{ loadedAt time.Time }
-
-func (p policy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var body review
-	if err := json.NewDecoder(r.Body).Decode(&body); err != nil || body.Request == nil {
-		http.Error(w, "the body is not an AdmissionReview with a request", http.StatusBadRequest)
-		return
-	}
-	body.Request, body.Response = nil, &response{UID: body.Request.UID, Allowed: body.Request.Name != "forbidden" || time.Now().Before(p.loadedAt)}
-	w.Header().Set("Content-Type", "application/json")
-	if err := json.NewEncoder(w).Encode(body); err != nil {
-		log.Print(err)
 	}
 }

@@ -33,7 +33,7 @@ const (
 
 var (
 	// sideBySide holds each state for longer than the 30 s after which the controller may rewrite a message.
-	sideBySide = faults.Pace{Hold: 35 * time.Second, Rate: 10, LastResort: lastResort, Ungated: true}
+	sideBySide = faults.Pace{Hold: 35 * time.Second, Noise: 10 * time.Minute, Rate: 10, LastResort: lastResort, Ungated: true}
 	// alone is for the faults that must take turns, so it waits less and can call more.
 	alone = faults.Pace{Outage: 30 * time.Second, Hold: 8 * time.Second, Rate: 40, LastResort: lastResort, Ungated: true}
 )

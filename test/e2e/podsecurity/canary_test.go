@@ -179,21 +179,5 @@ func TestAWebhookThatIsReadyBeforeItCanAnswerRollsWithNoWrongAnswer(t *testing.T
 	poll.Consistently(t, 5*time.Second, shared.Alive)
 	poll.Eventually(t, func() error { return checkAll(recorder, "Ready") })
 
-	calls := load.Start(t.Context(), shared.Client, w.Namespace, load.Options{Rate: 24, Callers: 8, InStep: true, Call: func(ctx context.Context) error {
-		return load.CheckDenied(ctx, shared.Client, w.Namespace)
-	}})
-	check(t, w.Rollout(t.Context()))
-	counts := calls.Stop()
-	t.Log(counts)
-	if counts.Wrong > 0 || counts.Failed*10 >= counts.Calls {
-		t.Errorf("want no wrong answer, and few failed calls: %s", counts)
-	}
-	// Calls reach a new replica only by chance, so each must also be seen held back.
-	for _, replica := range recorder.Replicas() {
-		changes := slices.DeleteFunc(recorder.Changes(), func(c history.Change) bool { return c.Name != replica.Name })
-		failed := slices.IndexFunc(changes, func(c history.Change) bool { return c.Reason == "CanaryFailed" })
-		if joined := slices.IndexFunc(changes, func(c history.Change) bool { return c.InService }); failed < 0 || joined >= 0 && joined < failed {
-			t.Errorf("the canary did not keep %s out of the Service", replica.Name)
-		}
-	}
+	rollWithNoWrongAnswer(t, w, recorder, "CanaryFailed", w.StartRollout)
 }

@@ -17,7 +17,7 @@ var shared *node.Node
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait.
-	if err := flag.Set("test.parallel", "4"); err != nil {
+	if err := flag.Set("test.parallel", "6"); err != nil {
 		log.Fatal(err)
 	}
 	options := node.Options{Builds: []string{podsecurity.Program, webhook.Plain}, APIServerFlags: []string{podsecurity.APIServerFlag}}

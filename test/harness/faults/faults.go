@@ -40,6 +40,8 @@ type Pace struct {
 	Outage time.Duration
 	// Hold is how long any other fault goes on after the controller has reacted to it.
 	Hold time.Duration
+	// Noise is how long replicas whose answers are never worded alike are compared.
+	Noise time.Duration
 	// Rate is the admission calls a second, to each webhook.
 	Rate float64
 	// LastResort is the pods' annotation, in the faults that cut the controller off from a plain webhook.
@@ -67,6 +69,8 @@ func All() []Fault {
 			Shared: true, ReactionLimit: 45 * time.Second, workload: plain, leastReady: 2, inject: (*trial).leaderCutOff},
 		{Name: "cut-then-kubelet-restart", Description: "the controllers cannot reach the webhook, and the kubelet restarts",
 			Shared: true, workload: plain, stopsReadiness: true, inject: (*trial).cutThenKubeletRestart},
+		{Name: "noisy-answers", Description: "compared replicas answer in random order, with time stamps, their pod names and random patches",
+			workload: noisy, changesEvidence: true, leastReady: 3, inject: (*trial).noisyAnswers},
 		{Name: "cut-then-blip", Description: "the controllers cannot reach the webhook, and each readinessProbe fails briefly",
 			workload: plain, stopsReadiness: true, inject: (*trial).cutThenBlip},
 		{Name: "cut-then-drain", Description: "the controllers cannot reach the webhook, and all replicas are evicted in turn",

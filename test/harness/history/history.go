@@ -43,6 +43,8 @@ type Change struct {
 	Replica
 	// AllInService counts the namespace's replicas that are in a Service after this change.
 	AllInService int
+	// closes means that the gate was open before.
+	closes bool
 }
 
 // Recorder follows one namespace.
@@ -104,6 +106,11 @@ func (r *Recorder) Changes() []Change {
 	return slices.Clone(r.changes)
 }
 
+// Closings returns the changes in which an open gate closed.
+func (r *Recorder) Closings() []Change {
+	return slices.DeleteFunc(r.Changes(), func(c Change) bool { return !c.closes })
+}
+
 // CheckInService fails unless exactly that many replicas are in a Service now.
 func (r *Recorder) CheckInService(want int) error {
 	r.mutex.Lock()
@@ -140,24 +147,25 @@ func (r *Recorder) update(store func()) {
 	defer r.mutex.Unlock()
 	store()
 	inService := r.readyEndpoints()
-	var changed []Replica
+	var changed []Change
 	for name, pod := range r.pods {
 		if replica := describe(pod, inService[name]); replica != r.replicas[name] {
+			changed = append(changed, Change{Replica: replica, closes: r.replicas[name].Gate == corev1.ConditionTrue && replica.Gate == corev1.ConditionFalse})
 			r.replicas[name] = replica
-			changed = append(changed, replica)
 		}
 	}
 	for name, replica := range r.replicas {
 		if r.pods[name] == nil {
 			delete(r.replicas, name)
 			replica.Gone, replica.Running, replica.Ready, replica.InService = true, false, false, false
-			changed = append(changed, replica)
+			changed = append(changed, Change{Replica: replica})
 		}
 	}
 	// Counted after all of them, since one EndpointSlice update can swap two replicas.
 	count := r.countInService()
-	for _, replica := range changed {
-		r.changes = append(r.changes, Change{At: now, Replica: replica, AllInService: count})
+	for _, change := range changed {
+		change.At, change.AllInService = now, count
+		r.changes = append(r.changes, change)
 	}
 }
 

@@ -26,6 +26,9 @@ const (
 	callTimeout = 30 * time.Second
 )
 
+// Annotation is on every ConfigMap that this package submits.
+const Annotation = "example.syncgate.dev/refers-to"
+
 // Options sets the pace. The zero value is 80 calls a second from 4 callers.
 type Options struct {
 	Rate    float64 // calls a second, from all callers together
@@ -169,7 +172,7 @@ func WantDenied(err error) error {
 func create(ctx context.Context, client kubernetes.Interface, namespace, name, refersToNamespace string) error {
 	return DryRun(ctx, client, namespace, "configmaps", &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 		Name:        name,
-		Annotations: map[string]string{"example.syncgate.dev/refers-to": "Namespace/" + refersToNamespace},
+		Annotations: map[string]string{Annotation: "Namespace/" + refersToNamespace},
 	}})
 }
 

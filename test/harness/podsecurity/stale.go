@@ -18,7 +18,7 @@ import (
 const (
 	// CanaryName is the name that SetCanary gives.
 	CanaryName = "host-network"
-	// ReplaceAfter is how long SetCanary lets a gate stay closed before its pod is evicted.
+	// ReplaceAfter is how long SetCanary and Compare let a gate stay closed before its pod is evicted.
 	ReplaceAfter = 5 * time.Second
 
 	warmUpCalls = 24
@@ -35,6 +35,15 @@ func (d *Deployment) SetCanary(ctx context.Context, level Level) error {
 		"canary.syncgate.dev/" + CanaryName: d.Tenant.Canary(level),
 		"syncgate.dev/replace-after":        ReplaceAfter.String(),
 	})
+}
+
+// Compare has the replicas compared, and one that is behind replaced. askEvery is 0 for the default pace.
+func (d *Deployment) Compare(ctx context.Context, askEvery time.Duration) error {
+	annotations := map[string]string{"syncgate.dev/replace-after": ReplaceAfter.String()}
+	if askEvery > 0 {
+		annotations["syncgate.dev/ask-every"] = askEvery.String()
+	}
+	return d.Webhook.Compare(ctx, annotations)
 }
 
 // CutOneWatch silences the watch of a replica to which the API server has warm connections, so that it will miss

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,17 +17,21 @@ import (
 	"syncgate.dev/syncgate/test/harness/poll"
 )
 
-// settledFor is how long the answers must all be right before the demo says that the wrong ones have ended.
-const settledFor = 3 * time.Second
+const (
+	// settledFor is how long the answers must all be right before the demo says that the wrong ones have ended.
+	settledFor = 3 * time.Second
+	askEvery   = 2 * time.Second
+)
 
-// showCanary makes one replica of the Pod Security webhook miss a change of policy.
-func showCanary(ctx context.Context, s *screen, n *node.Node) (err error) {
+// showComparing makes one replica of the Pod Security webhook miss a change of policy.
+func showComparing(ctx context.Context, s *screen, n *node.Node) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s.print(line{},
-		line{bold.f("3. A canary, on Kubernetes' own Pod Security webhook, unmodified")},
+		line{bold.f("3. Comparing the replicas of Kubernetes' own Pod Security webhook, unmodified")},
 		line{normal.f("  One replica loses its watch. Then a namespace forbids pods on the host's")},
-		line{normal.f("  network, and a canary on the Service expects each replica to deny one.")})
+		line{normal.f("  network. The Service says compare: true and ask-every: %s, and no one has", askEvery)},
+		line{normal.f("  written down a right answer.")})
 	s.progress("Starting three replicas")
 	d, err := podsecurity.Deploy(ctx, n, podsecurity.Options{Level: podsecurity.Privileged})
 	if err != nil {
@@ -42,9 +47,12 @@ func showCanary(ctx context.Context, s *screen, n *node.Node) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, heal()) }()
+	if err := d.Compare(ctx, askEvery); err != nil {
+		return err
+	}
 
 	log := timedLog{screen: s, recorder: recorder, began: time.Now()}
-	if err := errors.Join(d.SetCanary(ctx, podsecurity.Baseline), d.Tenant.SetLevel(ctx, podsecurity.Baseline)); err != nil {
+	if err := d.Tenant.SetLevel(ctx, podsecurity.Baseline); err != nil {
 		return err
 	}
 	calls := d.StartLoad(ctx, d.Tenant.CheckDenied)
@@ -56,12 +64,30 @@ func showCanary(ctx context.Context, s *screen, n *node.Node) (err error) {
 		return err
 	}
 	log.say(closed.At, yellow.f("Its gate closes as %s, but warm connections still reach it.", closed.Reason))
+	for _, text := range wrap(closed.Message, columns-len(logIndent), 3) {
+		s.print(line{faint.f("%s%s", logIndent, text)})
+	}
 	evicted, err := log.waitFor(ctx, "the eviction", func(c history.Change) bool { return c.Name == stale.Name && c.Terminating })
 	if err != nil {
 		return err
 	}
 	log.say(evicted.At, yellow.f("It is evicted, since the Service says replace-after: %s.", podsecurity.ReplaceAfter))
 	return log.finish(ctx, calls, stale.Name)
+}
+
+// logIndent is as wide as the times of a timedLog.
+const logIndent = "          "
+
+// wrap breaks text at spaces, and shortens the last line that there is room for.
+func wrap(text string, width, most int) (lines []string) {
+	for len(text) > width && len(lines) < most-1 {
+		end := strings.LastIndex(text[:width], " ")
+		if end < 0 {
+			break
+		}
+		lines, text = append(lines, text[:end]), text[end+1:]
+	}
+	return append(lines, shorten(text, width))
 }
 
 // timedLog prints what happens, with the time since a moment.
