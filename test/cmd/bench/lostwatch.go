@@ -77,7 +77,7 @@ func (b *bench) lostWatch(ctx context.Context) error {
 		rand.Shuffle(len(turn), func(i, j int) { turn[i], turn[j] = turn[j], turn[i] })
 		for _, w := range turn {
 			began := time.Now()
-			if err := w.call(ctx, plane, "valid"); err != nil {
+			if err := w.call(ctx, plane, replica.Valid); err != nil {
 				return err
 			}
 			w.times = append(w.times, time.Since(began))
@@ -136,7 +136,7 @@ func startGuardedWebhook(ctx context.Context, plane *controlPlane) (*guardedWebh
 		return nil, err
 	}
 	return w, poll.Until(ctx, func() error {
-		return errors.Join(w.checkAll(informers.Synced), load.WantDenied(w.call(ctx, plane, replica.Forbidden)))
+		return errors.Join(w.checkAll(informers.Synced), load.WantDenied(w.call(ctx, plane, "forbidden")))
 	})
 }
 

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	"k8s.io/utils/ptr"
 
 	"syncgate.dev/syncgate/pkg/informers"
 )
@@ -63,15 +62,17 @@ func (r *Replica) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	_ = json.NewEncoder(w).Encode(status) // fails only if the client has gone
 }
 
-// Review answers an admission call. It denies every dry run, but until it has synced it knows no policy, and so
-// allows everything.
+// Valid is the name of the one object that a synced replica allows.
+const Valid = "valid"
+
+// Review answers an admission call. Until it has synced it knows no policy, and so allows everything.
 func (r *Replica) Review(w http.ResponseWriter, request *http.Request) {
 	var review admissionv1.AdmissionReview
 	if err := json.NewDecoder(request.Body).Decode(&review); err != nil || review.Request == nil {
 		http.Error(w, "the body is not an AdmissionReview with a request", http.StatusBadRequest)
 		return
 	}
-	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: !ptr.Deref(review.Request.DryRun, false) || !r.HasSynced()}
+	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: review.Request.Name == Valid || !r.HasSynced()}
 	review.Request = nil
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(review) // fails only if the client has gone
