@@ -23,7 +23,8 @@ import (
 
 const (
 	// FirstName is the node that also runs the control plane, and SecondName the one of Options.SecondNode.
-	FirstName, SecondName = seal.Hostname, "second"
+	FirstName  = seal.Hostname
+	SecondName = "second"
 
 	// secondDir is where the first node sees the second's /run/containerd.
 	secondDir = "/run/second"
