@@ -50,8 +50,8 @@ vet: ## Type-check every module
 lint: lint-go lint-api lint-workflows ## Lint all code and the workflows, and compare the exported Go API with the release's
 
 lint-go: tool
-	@$(call each-module,$(TOOL) golangci-lint run --config $(CURDIR)/.golangci.yml ./...,$(filter-out examples $(FLOOR_MODULES),$(MODULES)))
-	cd examples && $(TOOL) golangci-lint run --config $(CURDIR)/.golangci.yml ./... $(FLOOR_MODULES:%=../%)
+	@$(call each-module,$(TOOL) golangci-lint run --config $(CURDIR)/.golangci.yml ./... \
+	  $$(test $$module != examples || echo $(FLOOR_MODULES:%=../%)),$(filter-out $(FLOOR_MODULES),$(MODULES)))
 
 lint-api:
 	go -C test run ./cmd/apicheck
