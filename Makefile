@@ -23,6 +23,8 @@ PREFLIGHT := go -C test run ./cmd/preflight
 # -race where there is a C compiler. RACE= turns it off.
 RACE ?= $(shell $(PREFLIGHT) race)
 RACE_REPORTS := $(CURDIR)/bin/race-reports
+# go test would vet every dependency again, after make vet.
+TEST := test -vet=off
 INTEGRATION ?= ./integration/...
 GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 
@@ -68,19 +70,20 @@ test-needs:
 	@$(PREFLIGHT) test
 
 test-unit: ## Run the tests that need no cluster, with the race detector
-	@$(call each-module,$(if $(RACE),CGO_ENABLED=1) go test $(RACE) ./...,$(filter-out hack test $(FLOOR_MODULES),$(MODULES)))
-	$(if $(RACE),CGO_ENABLED=1) go -C examples test $(RACE) $(FLOOR_MODULES:%=../%)
-	@$(call each-module,go test ./...,hack $(FLOOR_MODULES))
-	go -C test test $$(go -C test list ./... | grep -v -e /integration -e /e2e)
+	@$(call each-module,$(if $(RACE),CGO_ENABLED=1) go $(TEST) $(RACE) ./...,$(filter-out hack test $(FLOOR_MODULES),$(MODULES)))
+	$(if $(RACE),CGO_ENABLED=1) go -C examples $(TEST) $(RACE) $(FLOOR_MODULES:%=../%)
+	@$(call each-module,go $(TEST) ./...,hack $(FLOOR_MODULES))
+	go -C test $(TEST) $$(go -C test list ./... | grep -v -e /integration -e /e2e)
 
 # A controller reports its races to files, since a test that passes shows no log.
 test-integration: ## Run the tests on a real API server (KUBERNETES_VERSION=1.37 picks its version)
 	@rm -rf $(RACE_REPORTS) && mkdir -p $(RACE_REPORTS)
-	SYNCGATE_RACE=$(if $(RACE),true) GORACE=log_path=$(RACE_REPORTS)/controller go -C test test -count=1 -timeout 20m $(INTEGRATION); \
+	SYNCGATE_RACE=$(if $(RACE),true) GORACE=log_path=$(RACE_REPORTS)/controller go -C test $(TEST) -count=1 -timeout 20m $(INTEGRATION); \
 	  status=$$?; if grep -r '' -h $(RACE_REPORTS); then echo 'FAIL: the controller has a data race'; status=1; fi; exit $$status
 
+# Each package has a node of its own, and mostly waits.
 test-e2e: ## Run the tests on a real node, as root
-	go -C test test -count=1 -timeout 30m -p 1 -v ./e2e/...
+	go -C test $(TEST) -count=1 -timeout 30m -p 2 -v ./e2e/...
 
 soak: ## Inject slow faults on a real node under load, as root (FAULTS=a,b picks some)
 	go -C test run ./cmd/soak $(FAULTS)
