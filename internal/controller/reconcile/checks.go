@@ -83,8 +83,9 @@ func (t *tracked) gather(now time.Time) {
 		case c.Passes() && !expiry.IsZero() && now.After(expiry):
 			// The pod may serve a renewed certificate by now.
 			voidAt = expiry
-		case (isNew || c.Kind.IsCall()) && !c.Passes() && !c.Ignorable && c.Began.Before(changedAt):
-			// Many webhooks start to listen, or to answer, only once they have synced.
+		case !c.Began.Before(changedAt):
+		case (isNew || c.Kind.IsCall()) && !c.Passes() && !c.Ignorable, isNew && c.Kind == probe.Sample:
+			// Many webhooks start to listen, or to answer rightly, only once they have synced.
 			voidAt = changedAt
 		}
 		if !voidAt.IsZero() {

@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"testing"
@@ -87,6 +88,26 @@ func TestANewPodOpensOnceItAnswersAsTheServingOnesDo(t *testing.T) {
 	meant.expect(open, "Ready").expectEvent(corev1.EventTypeWarning, "AnswersDiffer", "a release may mean to differ")
 	if waited := time.Since(began); waited < time.Minute {
 		t.Errorf("opened after only %s", waited)
+	}
+}
+
+func TestWhatAPodAnsweredBeforeItSyncedIsNotHeldAgainstIt(t *testing.T) {
+	w := newWorkload(t)
+	w.compared(2)
+	r := w.replica("loading").enforce(allowAll).syncing().start().expect(closed, "InformersNotSynced")
+	poll.Eventually(t, func() error {
+		if r.calls.Load() == 0 {
+			return errors.New("it has been sent no sample")
+		}
+		return nil
+	})
+	r.stays(closed, "InformersNotSynced")
+	r.enforce(ownerRequired).sync()
+	r.expect(open, "Ready").expectEvent(corev1.EventTypeNormal, "Ready")
+	for _, event := range r.events() {
+		if event.Reason == "AnswersDiffer" {
+			t.Errorf("it was kept out for an old answer: %s", event.Message)
+		}
 	}
 }
 
