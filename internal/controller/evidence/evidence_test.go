@@ -44,6 +44,17 @@ func TestAnInconclusiveMissNeitherConfirmsNorClearsTheOthers(t *testing.T) {
 	}
 }
 
+func TestOnlyAWrongAnswerFromBeforeIsForgiven(t *testing.T) {
+	for wrongAt, passes := range map[int64]bool{1: true, 3: false} {
+		series := NewSeries()
+		series.Forgive(at(2))
+		series.Record(probe.Result{Reason: gatedpod.CanaryFailed}, at(wrongAt), at(wrongAt))
+		if series.Record(probe.Result{}, at(4), at(4)); series.Latest().Passes() != passes {
+			t.Errorf("wrong at %d, and then right once: %+v", wrongAt, series.Latest())
+		}
+	}
+}
+
 func TestOnlyATryBegunLaterAnswersAWant(t *testing.T) {
 	series := NewSeries()
 	series.Record(probe.Result{}, at(1), at(1))

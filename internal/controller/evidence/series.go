@@ -24,9 +24,9 @@ const (
 type Series struct {
 	wake chan struct{}
 
-	mu          sync.Mutex
-	latest      *Observation
-	wantedAfter time.Time
+	mu                          sync.Mutex
+	latest                      *Observation
+	wantedAfter, forgivenBefore time.Time
 	// answered is nil unless a Want is unanswered.
 	answered chan struct{}
 	stake    Stake
@@ -49,7 +49,11 @@ func (s *Series) Record(result probe.Result, began, ended time.Time) (news bool)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before, wanted := s.latest, s.answered != nil
-	s.latest = before.then(result, began, ended)
+	history := *before
+	if before.Began.Before(s.forgivenBefore) {
+		history.Wrong = nil
+	}
+	s.latest = history.then(result, began, ended)
 	if wanted && began.After(s.wantedAfter) {
 		close(s.answered)
 		s.answered = nil
@@ -71,6 +75,13 @@ func (s *Series) Want(after time.Time) <-chan struct{} {
 	s.wantedAfter = Latest(s.wantedAfter, after)
 	s.wakeWorker()
 	return s.answered
+}
+
+// Forgive keeps a wrong answer from before the given time from counting against later ones.
+func (s *Series) Forgive(before time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forgivenBefore = before
 }
 
 func (s *Series) wakeWorker() {

@@ -86,7 +86,9 @@ func (t *tracked) gather(now time.Time) {
 		case !c.Began.Before(changedAt):
 		case (isNew || c.Kind.IsCall()) && !c.Passes() && !c.Ignorable, isNew && c.Kind == probe.Sample:
 			// Many webhooks start to listen, or to answer rightly, only once they have synced.
-			voidAt = changedAt
+			if voidAt = changedAt; isNew {
+				c.Series.Forgive(changedAt)
+			}
 		}
 		if !voidAt.IsZero() {
 			c.Series.Want(voidAt)
