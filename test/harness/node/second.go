@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	// FirstName is the node that also runs the control plane, and SecondName the one of Options.SecondNode.
-	FirstName  = seal.Hostname
+	// FirstName is the node that also runs the control plane.
+	FirstName = seal.Hostname
+	// SecondName is the one of Options.SecondNode.
 	SecondName = "second"
 
 	// secondDir is where the first node sees the second's /run/containerd.
