@@ -85,7 +85,11 @@ func (c *cluster) rest(duration time.Duration) {
 				}
 				r.followGate()
 				one.see(r)
+			}
+			// A decision may come between the answers of any two replicas.
+			for _, r := range c.replicas {
 				one.probeIfDue(r)
+				one.work(r)
 			}
 			for _, r := range c.replicas {
 				one.work(r)

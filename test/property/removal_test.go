@@ -34,6 +34,7 @@ func TestEachPropertyFailsWithoutItsRule(t *testing.T) {
 		"what vanishes for a moment changes nothing":       {decision, "checkHasVanished", `false`, staysClosed},
 		"an eviction waits for the last one's replacement": {decision, "isReplaced", `true`, oneAtATime},
 		"a replica that does not follow is behind":         {decision, "findBehind", ``, findsTheStale},
+		"and stays out until the others have answered":     {decision, "awaitAnswer", ``, staysClosed},
 	} {
 		t.Run(rule, func(t *testing.T) {
 			t.Parallel()

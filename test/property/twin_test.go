@@ -37,7 +37,7 @@ func concernOf(reason gatedpod.Reason) concern {
 	switch info := reason.Info(); {
 	case info.Certificate:
 		return certificate
-	case reason == gatedpod.CanaryFailed:
+	case reason == gatedpod.CanaryFailed, reason == gatedpod.AnswersStale:
 		return answers
 	default:
 		return 0

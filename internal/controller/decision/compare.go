@@ -57,9 +57,12 @@ func (d *decider) compare(s *Service, t *tally) {
 				asked[name] = &question{name: name}
 			}
 		}
-		if !v.check.Known() && v.serving {
-			for _, w := range t.waiting {
-				w.awaitAnswer()
+	}
+	// Only the others' answers let a pod in, and one miss must not count as having none.
+	if slices.ContainsFunc(t.served, func(v voter) bool { return v.serving && len(v.check.Answers) == 0 && !v.check.Confirmed() }) {
+		for _, v := range slices.Concat(t.waiting, t.served) {
+			if !v.hasServed() || v.isBehind() {
+				v.awaitAnswer()
 			}
 		}
 	}
@@ -71,7 +74,7 @@ func (d *decider) compare(s *Service, t *tally) {
 		serving := slices.DeleteFunc(slices.Clone(q.replies), func(r reply) bool { return !r.serving })
 		most := commonest(serving, q.inFull)
 		for _, r := range q.replies {
-			if r.Gate.Witnessed && r.Gate.Reason == gatedpod.AnswersStale {
+			if r.isBehind() {
 				d.keepOutUntilAlike(q, r, most, q.inFull, gatedpod.AnswersStale)
 			} else if len(most) > 0 && !r.latest().Same(most[0].latest(), q.inFull) {
 				d.findBehind(q, r, most)
@@ -220,7 +223,11 @@ func (r reply) differ(q *poll, reason gatedpod.Reason, since time.Time, others [
 	})
 }
 
-// awaitAnswer holds a new pod until another replica has answered.
+func (p *pod) isBehind() bool {
+	return p.Gate.Witnessed && p.Gate.Reason == gatedpod.AnswersStale
+}
+
+// awaitAnswer keeps a pod out until another replica has answered.
 func (p *pod) awaitAnswer() {
 	p.pending, p.pendingFirst = true, p.pendingFirst || len(p.failures) == 0
 }

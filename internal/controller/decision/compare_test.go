@@ -95,6 +95,37 @@ func TestComparingClosesOnlyAReplicaThatIsBehind(t *testing.T) {
 	}
 }
 
+func TestOnlyTheAnswersOfOthersLetAPodIn(t *testing.T) {
+	answering := func(text string) given {
+		return func(in *Input, r *Replica) {
+			check(probe.Sample, "", time.Second)(in, r)
+			r.Checks[1].Answers = answer.Sheet{"sample": denial(text)}
+		}
+	}
+	old, current, behind := answering("old"), answering("current"), closedAs(gatedpod.AnswersStale)
+	unreachable := check(probe.Sample, gatedpod.WebhookUnreachable, time.Minute)
+	for sentence, test := range map[string]struct {
+		in   Input
+		want string
+	}{
+		"a new controller keeps a stale pod out":  {input(behind, old, siblings(2, current)), "False/AnswersStale"},
+		"also if that pod is the first to answer": {input(behind, old, siblings(2, current, noResult)), "False/AnswersStale"},
+		"or the second":                                   {input(behind, old, sibling(current), sibling(current, noResult)), "False/AnswersStale"},
+		"or if the others miss one call":                  {input(behind, old, siblings(2, current, oneMiss)), "False/AnswersStale"},
+		"another failure does not take its reason":        {input(behind, silent, old, siblings(2, current)), "False/AnswersStale"},
+		"nor while the others have yet to answer":         {input(behind, silent, old, siblings(2, current, noResult)), "False/AnswersStale"},
+		"it opens once it has followed":                   {input(behind, current, siblings(2, current)), "True/Ready"},
+		"or once the others are known to give no answer":  {input(behind, old, siblings(2, unreachable)), "True/Ready"},
+		"or if no other serves":                           {input(behind, old, siblings(2, current, noResult, notReady)), "True/Ready"},
+		"one miss of the others lets no new pod in":       {input(old, siblings(2, current, oneMiss)), "False/"},
+		"but their lasting silence holds no new pod back": {input(old, siblings(2, unreachable)), "True/Ready"},
+	} {
+		if got := describe(Decide(test.in).Verdicts[0].To); got != test.want {
+			t.Errorf("%s: got %s, want %s", sentence, got, test.want)
+		}
+	}
+}
+
 func TestAServiceAtRestGetsAtMostTwelveSampleCallsInAnyMinute(t *testing.T) {
 	for _, replicas := range []int{1, 3, 50} {
 		for _, callsPerTry := range []int{1, 4, 5, 12} {

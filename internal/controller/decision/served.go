@@ -22,9 +22,15 @@ func (d *decider) servedGate(p *pod) gatedpod.Gate {
 	}
 	var first *failure
 	because, undecided := "", p.pending && (!needed || p.pendingFirst)
+	// A gate keeps its reason while that may hold. It is all that a new controller knows, and a failure that took
+	// its place might be suspended next.
+	keepsReason := p.Gate.Witnessed && undecided
+	if i := slices.IndexFunc(p.failures, p.isClosedFor); i > 0 {
+		p.failures[0], p.failures[i] = p.failures[i], p.failures[0]
+	}
 	for i := range p.failures {
 		f := &p.failures[i]
-		if !f.confirmed && !needed && (!p.Gate.Witnessed || f.Reason != p.Gate.Reason) {
+		if !p.isClosedFor(*f) && (keepsReason || !f.confirmed && !needed) {
 			undecided = true
 			continue
 		}
@@ -107,9 +113,13 @@ func (f *failure) since() time.Time {
 	}
 }
 
+func (p *pod) isClosedFor(f failure) bool {
+	return p.Gate.Witnessed && p.Gate.Reason == f.Reason
+}
+
 // staysClosedFor reports whether the gate was closed on a witness already, and so needs no new one.
 func (p *pod) staysClosedFor(f *failure) bool {
-	return p.Gate.Witnessed && (p.Gate.Reason == f.Reason || !isStale(f) && !isWrongAnswer(f))
+	return p.isClosedFor(*f) || p.Gate.Witnessed && !isStale(f) && f.Reason != gatedpod.CanaryFailed
 }
 
 // isWitnessed reports whether every Service that the check is about has a witness, on tries that began after
