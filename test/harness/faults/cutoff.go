@@ -126,7 +126,8 @@ func (t *trial) cutThenDrain(ctx context.Context) error {
 		if err := t.reachAndHold(ctx, t.allAre(corev1.ConditionTrue, "Held"), func() error { return t.checkServing(ctx) }); err != nil {
 			return err
 		}
-		return t.checkSuspensionIsReported(ctx)
+		// The new replicas count once their failures are confirmed, which is after they have opened.
+		return poll.Until(ctx, func() error { return t.checkSuspensionIsReported(ctx) })
 	})
 }
 
