@@ -24,7 +24,7 @@ func builtAPIServer(name string) (source, error) {
 		install: func(ctx context.Context, dir string) error {
 			// The settings are those of every other build, which has compiled many of the packages. Unstamped, it reports no version.
 			return run(ctx, filepath.Join(root, builtModule), "env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false",
-				"-ldflags=-X k8s.io/component-base/version.gitVersion="+builtVersion, "-o", filepath.Join(dir, name), "k8s.io/kubernetes/cmd/"+name)
+				"-ldflags=-w -X k8s.io/component-base/version.gitVersion="+builtVersion, "-o", filepath.Join(dir, name), "k8s.io/kubernetes/cmd/"+name)
 		},
 	}, err
 }
