@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
 	"syscall"
 
@@ -29,7 +30,10 @@ func run(args []string) error {
 	if len(args) == 0 || strings.HasPrefix(args[0], "-") {
 		return fmt.Errorf("usage: tool NAME ARGS... or tool --path NAME, where NAME is one of %s", strings.Join(programs.Names(), ", "))
 	}
-	path, err := programs.Path(context.Background(), args[0])
+	// A build that it has started must end with it.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	path, err := programs.Path(ctx, args[0])
+	stop()
 	if err != nil {
 		return err
 	}
