@@ -1,5 +1,5 @@
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod pkg/*/go.mod examples/go.mod hack/go.mod test/go.mod))
-# These ask for an old client-go. It is built only once, so the race detector and the linter
+# These ask for an old client-go. It is built only once, so the race detector, vet and the linter
 # reach them through examples/, which has the newest.
 FLOOR_MODULES := pkg/controllerruntime pkg/registration
 
@@ -17,6 +17,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache$(CURDIR)
 # Runs a pinned program, fetching it into the cache on first use.
 TOOL := $(CURDIR)/bin/tool
 each-module = set -e; for module in $(or $(2),$(MODULES)); do echo "$@: $$module"; (cd $$module && $(1)); done
+each-analysed = $(call each-module,$(1) ./... $$(test $$module != examples || echo $(FLOOR_MODULES:%=../%)),$(filter-out $(FLOOR_MODULES),$(MODULES)))
 
 # Says what this machine lacks, and what runs instead, before the long first build.
 PREFLIGHT := go -C test run ./cmd/preflight
@@ -47,13 +48,13 @@ manifests: tool ## Render manifests/install.yaml from the chart
 	go -C hack run ./manifests --helm "$$($(TOOL) --path helm)"
 
 vet: ## Type-check every module
-	@$(call each-module,go build ./... && go vet ./...)
+	@$(call each-module,go build ./...)
+	@$(call each-analysed,go vet)
 
 lint: lint-go lint-api lint-workflows ## Lint all code and the workflows, and compare the exported Go API with the release's
 
 lint-go: tool
-	@$(call each-module,$(TOOL) golangci-lint run --config $(CURDIR)/.golangci.yml ./... \
-	  $$(test $$module != examples || echo $(FLOOR_MODULES:%=../%)),$(filter-out $(FLOOR_MODULES),$(MODULES)))
+	@$(call each-analysed,$(TOOL) golangci-lint run --config $(CURDIR)/.golangci.yml)
 
 lint-api:
 	go -C test run ./cmd/apicheck
