@@ -203,3 +203,17 @@ func TestAFlappingPodWaitsEverLongerUntilItHasBeenSteady(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestAPodWhosePassWasStoredHasServedThoughItFailedDuringTheWrite(t *testing.T) {
+	for _, reason := range []gatedpod.Reason{gatedpod.OpenedAfterTimeout, gatedpod.OpenedAsLastResort} {
+		in := input(gate(true, reason), unsynced, openAfter(time.Minute))
+		Decide(in)
+		isOpen(&in, in.Replicas[0])
+		for range 2 {
+			in.Replicas[0].Gate = Decide(in).Verdicts[0].To
+			if got := in.Replicas[0].Gate; describe(got) != "False/InformersNotSynced" || !got.Covers.Equal(started) {
+				t.Errorf("after %s: got %+v, want a closed gate that covers the containers", reason, got)
+			}
+		}
+	}
+}

@@ -154,7 +154,10 @@ func (p *pod) remember(now time.Time) {
 		p.closedBy = anyRegistration
 	}
 	p.seen = p.Gate
-	p.unproven = p.unproven || p.covered() && (p.Gate.Reason == gatedpod.OpenedAsLastResort || p.Gate.Reason == gatedpod.OpenedAfterTimeout)
+	// The stored gate has the last word, since a pod may fail again while its pass is being written.
+	if reason := p.Gate.Reason; p.covered() && (reason == gatedpod.Ready || reason == gatedpod.OpenedAsLastResort || reason == gatedpod.OpenedAfterTimeout) {
+		p.unproven = reason != gatedpod.Ready
+	}
 	switch {
 	case p.passes():
 		p.failingSince, p.unproven = time.Time{}, false
