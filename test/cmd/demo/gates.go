@@ -42,7 +42,7 @@ func showGates(s *screen, noNode error) error {
 	s.print(line{},
 		line{normal.f("Each gate opened once its replica had synced and its certificate had verified.")},
 		line{yellow.f("The Service step is skipped: %v.", noNode)},
-		line{normal.f("On a real node, `make demo` rolls the webhook under load, and tries a canary.")})
+		line{normal.f("On a real node, `make demo` rolls the webhook, and finds a stale replica.")})
 	return nil
 }
 
