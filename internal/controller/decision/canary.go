@@ -35,7 +35,7 @@ func (d *decider) judgeCanary(s *Service, t *tally) {
 		case c.Wrong != nil:
 			wrong++
 			m.regressed = m.regressed || slices.Contains(v.passedCanaries, t.claim)
-			wrongAreClosed = wrongAreClosed && v.Gate.Witnessed && v.Gate.Reason == gatedpod.CanaryFailed
+			wrongAreClosed = wrongAreClosed && v.isClosedFor(gatedpod.CanaryFailed)
 		case c.Passes() && !c.Skipped:
 			right++
 			passedAnew = passedAnew || c.Since.After(m.suspendedAt)

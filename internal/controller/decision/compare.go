@@ -61,7 +61,7 @@ func (d *decider) compare(s *Service, t *tally) {
 	// Only the others' answers let a pod in, and one miss must not count as having none.
 	if slices.ContainsFunc(t.served, func(v voter) bool { return v.serving && len(v.check.Answers) == 0 && !v.check.Confirmed() }) {
 		for _, v := range slices.Concat(t.waiting, t.served) {
-			if !v.hasServed() || v.isBehind() {
+			if !v.hasServed() || v.isClosedFor(gatedpod.AnswersStale) {
 				v.awaitAnswer()
 			}
 		}
@@ -74,7 +74,7 @@ func (d *decider) compare(s *Service, t *tally) {
 		serving := slices.DeleteFunc(slices.Clone(q.replies), func(r reply) bool { return !r.serving })
 		most := commonest(serving, q.inFull)
 		for _, r := range q.replies {
-			if r.isBehind() {
+			if r.isClosedFor(gatedpod.AnswersStale) {
 				d.keepOutUntilAlike(q, r, most, q.inFull, gatedpod.AnswersStale)
 			} else if len(most) > 0 && !r.latest().Same(most[0].latest(), q.inFull) {
 				d.findBehind(q, r, most)
@@ -221,10 +221,6 @@ func (r reply) differ(q *poll, reason gatedpod.Reason, since time.Time, others [
 		Result: &probe.Result{Reason: reason, Message: r.message}, check: r.check, claim: q.tally.claim, confirmed: r.alike == 0,
 		difference: &difference{since: since, others: others},
 	})
-}
-
-func (p *pod) isBehind() bool {
-	return p.Gate.Witnessed && p.Gate.Reason == gatedpod.AnswersStale
 }
 
 // awaitAnswer keeps a pod out until another replica has answered.

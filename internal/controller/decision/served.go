@@ -25,12 +25,12 @@ func (d *decider) servedGate(p *pod) gatedpod.Gate {
 	// A gate keeps its reason while that may hold. It is all that a new controller knows, and a failure that took
 	// its place might be suspended next.
 	keepsReason := p.Gate.Witnessed && undecided
-	if i := slices.IndexFunc(p.failures, p.isClosedFor); i > 0 {
+	if i := slices.IndexFunc(p.failures, func(f failure) bool { return p.isClosedFor(f.Reason) }); i > 0 {
 		p.failures[0], p.failures[i] = p.failures[i], p.failures[0]
 	}
 	for i := range p.failures {
 		f := &p.failures[i]
-		if !p.isClosedFor(*f) && (keepsReason || !f.confirmed && !needed) {
+		if !p.isClosedFor(f.Reason) && (keepsReason || !f.confirmed && !needed) {
 			undecided = true
 			continue
 		}
@@ -113,13 +113,14 @@ func (f *failure) since() time.Time {
 	}
 }
 
-func (p *pod) isClosedFor(f failure) bool {
-	return p.Gate.Witnessed && p.Gate.Reason == f.Reason
+// isClosedFor reports whether the gate was closed on a witness's word, and for that reason.
+func (p *pod) isClosedFor(reason gatedpod.Reason) bool {
+	return p.Gate.Witnessed && p.Gate.Reason == reason
 }
 
 // staysClosedFor reports whether the gate was closed on a witness already, and so needs no new one.
 func (p *pod) staysClosedFor(f *failure) bool {
-	return p.isClosedFor(*f) || p.Gate.Witnessed && !isStale(f) && f.Reason != gatedpod.CanaryFailed
+	return p.isClosedFor(f.Reason) || p.Gate.Witnessed && !isStale(f) && f.Reason != gatedpod.CanaryFailed
 }
 
 // isWitnessed reports whether every Service that the check is about has a witness, on tries that began after
