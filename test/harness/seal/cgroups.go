@@ -23,7 +23,10 @@ const (
 	cgroupVariable = "SYNCGATE_SEAL_CGROUP"
 	// cgroupPrefix is followed by the keeper's process id.
 	cgroupPrefix = "syncgate-node-"
-	// cpuShares weighs the node as eight processes. By default a busy machine would treat all of it as one.
+	// podsCgroup is where containerd puts the pods.
+	podsCgroup = "k8s.io"
+	// cpuShares weighs as eight threads. By default a busy machine would treat the whole node as one, and
+	// the node's programs would treat all pods as one, which then take many seconds to start.
 	cpuShares = "8192"
 	// removeTimeout is for the kernel to let go of processes that it has killed.
 	removeTimeout = 30 * time.Second
@@ -98,7 +101,8 @@ func configure(dir string, controllers []string) error {
 		}
 	}
 	if slices.Contains(controllers, "cpu") {
-		return write(dir, "cpu.shares", cpuShares)
+		pods := filepath.Join(dir, podsCgroup)
+		return errors.Join(write(dir, "cpu.shares", cpuShares), os.Mkdir(pods, 0o755), write(pods, "cpu.shares", cpuShares))
 	}
 	return nil
 }
