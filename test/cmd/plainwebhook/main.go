@@ -19,28 +19,30 @@ const blip = 3 * time.Second
 
 func main() {
 	webhookAddress := flag.String("webhook-bind-address", ":9443", "address of the TLS server for /validate")
-	statusAddress := flag.String("status-bind-address", ":8081", "address of /healthz, /readyz, and /blip, which makes /readyz fail briefly")
+	statusAddress := flag.String("status-bind-address", ":8081", "address of /healthz, /readyz, /load, and /blip, which makes /readyz fail briefly")
 	certFile := flag.String("tls-cert-file", "/tls/tls.crt", "serving certificate, read again for each handshake")
 	keyFile := flag.String("tls-key-file", "/tls/tls.key", "key of the serving certificate")
-	readyAfter := flag.Duration("ready-after", 0, "how long /readyz fails after the start")
-	policyAfter := flag.Duration("policy-after", 0, "how long after the start it allows everything, whatever /readyz says")
+	noPolicy := flag.Bool("no-policy", false, "allow everything until POST /load")
+	needsPolicy := flag.Bool("ready-needs-policy", false, "fail /readyz while there is no policy")
 	require := flag.String("require", "", "also deny objects that lack this annotation")
 	noisy := flag.Bool("noisy", false, "word each answer differently, and patch at random on /mutate")
 	drain := flag.Duration("drain", 2*time.Second, "how long to go on serving after SIGTERM")
 	flag.Parse()
-	loadedAt := time.Now().Add(*policyAfter)
+	rules := &policy{require: *require, noisy: *noisy}
+	rules.loaded.Store(!*noPolicy)
 	var readyAt atomic.Pointer[time.Time]
-	readyAt.Store(new(time.Now().Add(*readyAfter)))
+	readyAt.Store(new(time.Now()))
 
 	status := http.NewServeMux()
 	status.HandleFunc("/healthz", func(http.ResponseWriter, *http.Request) {})
+	status.HandleFunc("POST /load", func(http.ResponseWriter, *http.Request) { rules.loaded.Store(true) })
 	status.HandleFunc("POST /blip", func(http.ResponseWriter, *http.Request) { readyAt.Store(new(time.Now().Add(blip))) })
 	status.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if time.Now().Before(*readyAt.Load()) {
+		if time.Now().Before(*readyAt.Load()) || *needsPolicy && !rules.loaded.Load() {
 			http.Error(w, "not ready", http.StatusServiceUnavailable)
 		}
 	})
-	webhook := &http.Server{Addr: *webhookAddress, Handler: policy{loadedAt, *require, *noisy}, TLSConfig: &tls.Config{
+	webhook := &http.Server{Addr: *webhookAddress, Handler: rules, TLSConfig: &tls.Config{
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 			pair, err := tls.LoadX509KeyPair(*certFile, *keyFile)
 			return &pair, err

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -42,12 +43,12 @@ type status struct {
 }
 
 type policy struct {
-	loadedAt time.Time
-	require  string
-	noisy    bool
+	loaded  atomic.Bool
+	require string
+	noisy   bool
 }
 
-func (p policy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (p *policy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var body review
 	if err := json.NewDecoder(r.Body).Decode(&body); err != nil || body.Request == nil {
 		http.Error(w, "the body is not an AdmissionReview with a request", http.StatusBadRequest)
@@ -65,7 +66,7 @@ func (p policy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (p policy) validate(asked *request) response {
+func (p *policy) validate(asked *request) response {
 	var broken []string
 	if asked.Name == "forbidden" {
 		broken = append(broken, "the name is forbidden")
@@ -73,7 +74,7 @@ func (p policy) validate(asked *request) response {
 	if p.require != "" && asked.Object.Metadata.Annotations[p.require] == "" {
 		broken = append(broken, "the annotation "+p.require+" is required")
 	}
-	if len(broken) == 0 || time.Now().Before(p.loadedAt) {
+	if len(broken) == 0 || !p.loaded.Load() {
 		return response{Allowed: true}
 	}
 	var warnings []string

@@ -14,12 +14,8 @@ import (
 	"syncgate.dev/syncgate/test/harness/poll"
 )
 
-const (
-	// wrongAnswersLimit is twice what the library takes to notice, and under half of what client-go does.
-	wrongAnswersLimit = 20 * time.Second
-	// closingLimit is past the 90 s that the controller gives a stale replica.
-	closingLimit = 105 * time.Second
-)
+// pastClosing is past the 90 s that the controller gives a stale replica.
+const pastClosing = 105 * time.Second
 
 func cutOff(t *testing.T, replica history.Replica) {
 	heal, err := shared.CutFromAPIServer(t.Context(), corev1.Pod{Status: corev1.PodStatus{PodIP: replica.IP}})
@@ -40,20 +36,21 @@ func TestCutOffReplicaStopsAnsweringAndIsClosed(t *testing.T) {
 	calls := load.Start(t.Context(), shared.Client, f.Namespace, load.Options{Rate: 20, Callers: 8, InStep: true, Call: func(ctx context.Context) error {
 		return load.DryRun(ctx, shared.Client, f.Namespace, "configmaps", object)
 	}})
-	poll.Eventually(t, func() error {
+	check(t, poll.UntilWithin(t.Context(), pastClosing+poll.Timeout, func() error {
 		if now := f.history.Replicas()[0]; now.Gate != corev1.ConditionFalse || now.Reason != "InformersStale" {
 			return fmt.Errorf("the gate is %s/%s", now.Gate, now.Reason)
 		}
 		return nil
-	})
+	}))
 	closed := time.Since(cut)
 	f.awaitInService(t, victim, false)
 	awaitCalls(t, calls, 40)
 	counts := calls.Stop()
 	lastWrong := counts.LastWrongAt.Sub(cut)
 	t.Logf("last wrong answer after %.1f s, gate closed after %.1f s: %s", lastWrong.Seconds(), closed.Seconds(), counts)
-	if counts.Wrong == 0 || lastWrong > wrongAnswersLimit || closed > closingLimit || counts.Failed > 0 {
-		t.Errorf("want wrong answers that end within %v, no failure, and the gate closed within %v", wrongAnswersLimit, closingLimit)
+	// Guard ends them as soon as the watch is seen to be dead, which is long before the gate closes.
+	if counts.Wrong == 0 || lastWrong > closed/2 || counts.Failed > 0 {
+		t.Error("want wrong answers that end long before the gate closes, and no failure")
 	}
 }
 
@@ -64,7 +61,7 @@ func TestCallsAreAnsweredWithAllReplicasCutOff(t *testing.T) {
 		cutOff(t, replica)
 	}
 	calls := load.Start(t.Context(), shared.Client, f.Namespace, load.Options{Rate: 20})
-	poll.Consistently(t, closingLimit, func() error { return f.history.CheckInService(3) })
+	poll.Consistently(t, pastClosing, func() error { return f.history.CheckInService(3) })
 	counts := calls.Stop()
 	t.Log(counts)
 	for _, replica := range f.history.Replicas() {

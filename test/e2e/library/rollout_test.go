@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -49,8 +50,11 @@ func TestAgentWithSlowDiscoveryRollsWithNoWrongAnswer(t *testing.T) {
 			options.Flags = []string{"--discovery-delay=6s", fmt.Sprint("--follow=", test.follow)}
 			w := webhook.MustDeploy(t, shared, options)
 			calls := load.Start(t.Context(), shared.Client, w.Namespace, load.Options{Rate: 40, InStep: true})
-			check(t, w.StartRollout(t.Context()))
 			if !test.follow {
+				// Calls reach a new replica only by chance, so its discovery waits until one has.
+				check(t, w.Update(t.Context(), func(d *appsv1.Deployment) {
+					d.Spec.Template.Spec.Containers[0].Args = []string{"--discovery-delay=1h", "--follow=false"}
+				}))
 				poll.Eventually(t, func() error {
 					if counts := calls.Counts(); counts.Wrong == 0 {
 						return fmt.Errorf("no wrong answer, so the other runs prove nothing: %s", counts)
@@ -60,7 +64,7 @@ func TestAgentWithSlowDiscoveryRollsWithNoWrongAnswer(t *testing.T) {
 				t.Log(calls.Stop())
 				return
 			}
-			check(t, w.WaitRolledOut(t.Context()))
+			check(t, w.Rollout(t.Context()))
 			awaitCalls(t, calls, 40)
 			counts := calls.Stop()
 			t.Log(counts)

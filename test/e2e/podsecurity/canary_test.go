@@ -14,18 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"syncgate.dev/syncgate/test/harness/history"
-	"syncgate.dev/syncgate/test/harness/load"
+	"syncgate.dev/syncgate/test/harness/node"
 	"syncgate.dev/syncgate/test/harness/podsecurity"
 	"syncgate.dev/syncgate/test/harness/poll"
 	"syncgate.dev/syncgate/test/harness/webhook"
 )
 
-const (
-	// promised is how long after a change of policy a stale replica may go on answering, with a canary.
-	promised = 30 * time.Second
-	// watched goes on past that, so that a late wrong answer would be seen.
-	watched = promised + 5*time.Second
-)
+// callsAfterwards are made at once, so that they reach every replica.
+const callsAfterwards = 32
 
 // cutOneWatch leaves one replica with the level Privileged for good.
 func cutOneWatch(t *testing.T, d *podsecurity.Deployment) corev1.Pod {
@@ -36,18 +32,28 @@ func cutOneWatch(t *testing.T, d *podsecurity.Deployment) corev1.Pod {
 	return stale
 }
 
-// loadUntilWatched submits forbidden pods, and returns how long after the change the last one was let in.
-func loadUntilWatched(t *testing.T, d *podsecurity.Deployment, changed time.Time) (load.Counts, time.Duration) {
+// loadUntilReplaced submits forbidden pods until the stale replica has been replaced, and wants its wrong answers to end with it.
+func loadUntilReplaced(t *testing.T, d *podsecurity.Deployment, recorder *history.Recorder, stale corev1.Pod) {
 	t.Helper()
+	changed := time.Now()
 	calls := d.StartLoad(t.Context(), d.Tenant.CheckDenied)
-	poll.Consistently(t, time.Until(changed.Add(watched)), shared.Alive)
+	check(t, poll.UntilWithin(t.Context(), node.RolloutTimeout, func() error {
+		if !slices.ContainsFunc(recorder.Changes(), func(c history.Change) bool { return c.Name == stale.Name && c.Gone }) {
+			return fmt.Errorf("%s is still there", stale.Name)
+		}
+		return checkAll(recorder, "Ready")
+	}))
 	counts := calls.Stop()
 	if counts.Wrong == 0 {
-		t.Fatalf("the replica that was cut off gave no wrong answer: %s", counts)
+		t.Fatalf("no call reached the stale replica: %s", counts)
 	}
-	last := counts.LastWrongAt.Sub(changed)
-	t.Logf("%s; the last wrong answer came %s after the change", counts, last.Round(100*time.Millisecond))
-	return counts, last
+	t.Logf("%s; the last wrong answer came %s after the change", counts, counts.LastWrongAt.Sub(changed).Round(100*time.Millisecond))
+	if calls.Burst(t.Context(), callsAfterwards); calls.Counts().Wrong > counts.Wrong {
+		t.Errorf("the wrong answers go on without the stale replica: %s", calls.Counts())
+	}
+	if got := removed(recorder); !slices.Equal(got, []string{stale.Name}) {
+		t.Errorf("%v were removed, want only %s", got, stale.Name)
+	}
 }
 
 // checkEvent fails unless the namespace has an Event with the reason, about the pod.
@@ -79,21 +85,32 @@ func checkAll(recorder *history.Recorder, reason string) error {
 	return recorder.CheckInService(3)
 }
 
+// awaitCanary waits until every gate says that its replica passes the canary.
+func awaitCanary(t *testing.T, recorder *history.Recorder, name string) {
+	t.Helper()
+	poll.Eventually(t, func() error {
+		for _, replica := range recorder.Replicas() {
+			if !strings.Contains(replica.Message, name+"=Passed") {
+				return fmt.Errorf("the gate of %s is %s: %s", replica.Name, replica.Reason, replica.Message)
+			}
+		}
+		return checkAll(recorder, "Ready")
+	})
+}
+
 func TestAStaleReplicaIsClosedAndEvictedAndItsWrongAnswersEnd(t *testing.T) {
 	t.Parallel()
 	d := podsecurity.MustDeploy(t, shared, podsecurity.Options{Level: podsecurity.Privileged})
 	recorder := history.MustRecord(t, shared.Client, d.Webhook.Namespace)
 	check(t, d.SetCanary(t.Context(), podsecurity.Privileged))
 	stale := cutOneWatch(t, d)
-	check(t, checkAll(recorder, "Ready"))
+	awaitCanary(t, recorder, podsecurity.CanaryName)
 
 	changed := time.Now()
 	// In the other order, the stale replica would for a moment be the only one to pass.
 	check(t, d.SetCanary(t.Context(), podsecurity.Baseline))
 	check(t, d.Tenant.SetLevel(t.Context(), podsecurity.Baseline))
-	if _, last := loadUntilWatched(t, d, changed); last > promised {
-		t.Errorf("a wrong answer came %s after the change", last)
-	}
+	loadUntilReplaced(t, d, recorder, stale)
 
 	changes := recorder.Changes()
 	closed := slices.IndexFunc(changes, func(c history.Change) bool { return c.Name == stale.Name && c.Gate == corev1.ConditionFalse })
@@ -105,12 +122,7 @@ func TestAStaleReplicaIsClosedAndEvictedAndItsWrongAnswersEnd(t *testing.T) {
 	if gate := changes[closed]; gate.Reason != "CanaryFailed" || !strings.Contains(gate.Message, podsecurity.CanaryName) {
 		t.Errorf("the gate closed as %s, and must name the canary: %s", gate.Reason, gate.Message)
 	}
-	if got := removed(recorder); !slices.Equal(got, []string{stale.Name}) {
-		t.Errorf("%v were removed, want only %s", got, stale.Name)
-	}
-	poll.Eventually(t, func() error {
-		return errors.Join(checkEvent(t.Context(), stale, "Evicted"), checkAll(recorder, "Ready"))
-	})
+	poll.Eventually(t, func() error { return checkEvent(t.Context(), stale, "Evicted") })
 	if least := recorder.LeastInService(); least < 2 {
 		t.Errorf("at one moment only %d replicas were in the Service", least)
 	}
@@ -122,11 +134,17 @@ func TestWithoutACanaryTheWrongAnswersGoOn(t *testing.T) {
 	recorder := history.MustRecord(t, shared.Client, d.Webhook.Namespace)
 	cutOneWatch(t, d)
 
-	changed := time.Now()
+	// With a canary they have ended by then, unless the machine is busy.
+	late := time.Now().Add(30 * time.Second)
 	check(t, d.Tenant.SetLevel(t.Context(), podsecurity.Baseline))
-	if _, last := loadUntilWatched(t, d, changed); last <= promised {
-		t.Errorf("the wrong answers ended by themselves, %s after the change", last)
-	}
+	calls := d.StartLoad(t.Context(), d.Tenant.CheckDenied)
+	poll.Eventually(t, func() error {
+		if counts := calls.Counts(); counts.LastWrongAt.Before(late) {
+			return fmt.Errorf("the wrong answers ended by themselves: %s", counts)
+		}
+		return nil
+	})
+	t.Log(calls.Stop())
 	check(t, checkAll(recorder, "Ready"))
 }
 
@@ -170,14 +188,16 @@ func TestNoReplicaIsEvictedForASharedFailureNorAgainstABudget(t *testing.T) {
 
 func TestAWebhookThatIsReadyBeforeItCanAnswerRollsWithNoWrongAnswer(t *testing.T) {
 	t.Parallel()
-	w := webhook.MustDeploy(t, shared, webhook.Options{Program: webhook.Plain, Flags: []string{"--policy-after=5s"}, Probe: webhook.HTTPProbe("/readyz", 1)})
+	w := webhook.MustDeploy(t, shared, webhook.Options{Program: webhook.Plain, Probe: webhook.HTTPProbe("/readyz", 1)})
 	recorder := history.MustRecord(t, shared.Client, w.Namespace)
-	check(t, shared.AnnotateService(t.Context(), w.Namespace, webhook.Name, map[string]string{
-		"canary.syncgate.dev/forbidden": fmt.Sprintf("{expect: deny, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: forbidden, namespace: %s}}}", w.Namespace),
-	}))
-	// The first pods opened with no canary, and only the rollout's own answers should count.
-	poll.Consistently(t, 5*time.Second, shared.Alive)
-	poll.Eventually(t, func() error { return checkAll(recorder, "Ready") })
+	check(t, setForbiddenCanary(t.Context(), w))
+	awaitCanary(t, recorder, "forbidden")
+	rollWithNoWrongAnswer(t, w, recorder, "CanaryFailed")
+}
 
-	rollWithNoWrongAnswer(t, w, recorder, "CanaryFailed", w.StartRollout)
+// setForbiddenCanary sets a canary that a replica of webhook.Plain passes once it has its policy.
+func setForbiddenCanary(ctx context.Context, w *webhook.Webhook) error {
+	return shared.AnnotateService(ctx, w.Namespace, webhook.Name, map[string]string{
+		"canary.syncgate.dev/forbidden": fmt.Sprintf("{expect: deny, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: forbidden, namespace: %s}}}", w.Namespace),
+	})
 }

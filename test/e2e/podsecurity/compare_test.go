@@ -14,6 +14,7 @@ import (
 
 	"syncgate.dev/syncgate/test/harness/history"
 	"syncgate.dev/syncgate/test/harness/load"
+	"syncgate.dev/syncgate/test/harness/node"
 	"syncgate.dev/syncgate/test/harness/podsecurity"
 	"syncgate.dev/syncgate/test/harness/poll"
 	"syncgate.dev/syncgate/test/harness/webhook"
@@ -32,28 +33,13 @@ func TestComparingFindsAStaleReplicaWithNoExpectedAnswer(t *testing.T) {
 
 			changed := time.Now()
 			check(t, d.Tenant.SetLevel(t.Context(), podsecurity.Baseline))
-			calls := d.StartLoad(t.Context(), d.Tenant.CheckDenied)
-			poll.Eventually(t, func() error {
-				if !slices.ContainsFunc(recorder.Changes(), func(c history.Change) bool { return c.Name == stale.Name && c.Gone }) {
-					return fmt.Errorf("%s is still there", stale.Name)
-				}
-				return checkAll(recorder, "Ready")
-			})
-			counts := calls.Stop()
-			last := counts.LastWrongAt.Sub(changed)
-			t.Logf("%s; the last wrong answer came %s after the change", counts, last.Round(100*time.Millisecond))
-			if counts.Wrong == 0 {
-				t.Error("no call reached the stale replica")
-			}
+			loadUntilReplaced(t, d, recorder, stale)
 
 			closed := recorder.Closings()
 			if len(closed) != 1 || closed[0].Name != stale.Name || closed[0].Reason != "AnswersStale" || !strings.Contains(closed[0].Message, podsecurity.Denial) {
 				t.Fatalf("want only %s closed, as AnswersStale and with the denial that it lacks; got %+v", stale.Name, closed)
 			}
 			t.Logf("closed after %s: %s", closed[0].At.Sub(changed).Round(100*time.Millisecond), closed[0].Message)
-			if got := removed(recorder); !slices.Equal(got, []string{stale.Name}) {
-				t.Errorf("%v were removed, want only %s", got, stale.Name)
-			}
 		})
 	}
 }
@@ -75,14 +61,27 @@ func checkHeldBack(recorder *history.Recorder, pod, reason string) error {
 	return nil
 }
 
-// rollWithNoWrongAnswer submits forbidden objects during a rollout, and wants each new pod held back for the reason.
-func rollWithNoWrongAnswer(t *testing.T, w *webhook.Webhook, recorder *history.Recorder, reason string, start func(context.Context) error) {
+func withNoPolicy(deployment *appsv1.Deployment) {
+	container := &deployment.Spec.Template.Spec.Containers[0]
+	container.Args = append(container.Args, webhook.NoPolicy)
+}
+
+// rollWithNoWrongAnswer submits forbidden objects during a rollout. A new pod gets its policy only once it is held back for the reason.
+func rollWithNoWrongAnswer(t *testing.T, w *webhook.Webhook, recorder *history.Recorder, reason string) {
 	t.Helper()
 	calls := load.Start(t.Context(), shared.Client, w.Namespace, load.Options{Rate: 24, Callers: 8, InStep: true, Call: func(ctx context.Context) error {
 		return load.CheckDenied(ctx, shared.Client, w.Namespace)
 	}})
-	check(t, start(t.Context()))
-	check(t, w.WaitRolledOut(t.Context()))
+	check(t, w.Update(t.Context(), withNoPolicy))
+	check(t, poll.UntilWithin(t.Context(), node.RolloutTimeout, func() error {
+		var errs []error
+		for _, replica := range recorder.Replicas() {
+			if replica.Reason == reason {
+				errs = append(errs, webhook.LoadPolicy(t.Context(), replica.IP))
+			}
+		}
+		return errors.Join(append(errs, shared.CheckRolledOut(t.Context(), w.Namespace, webhook.Name))...)
+	}))
 	counts := calls.Stop()
 	t.Log(counts)
 	if counts.Wrong > 0 || counts.Failed*10 >= counts.Calls {
@@ -98,14 +97,8 @@ func rollWithNoWrongAnswer(t *testing.T, w *webhook.Webhook, recorder *history.R
 
 func TestComparingRollsAWebhookThatIsReadyBeforeItHasItsPolicies(t *testing.T) {
 	t.Parallel()
-	// The first pods have their policies at once, so that only the rollout's own answers count.
 	w, recorder := deployCompared(t)
-	rollWithNoWrongAnswer(t, w, recorder, "AnswersDiffer", func(ctx context.Context) error {
-		return w.Update(ctx, func(deployment *appsv1.Deployment) {
-			container := &deployment.Spec.Template.Spec.Containers[0]
-			container.Args = append(container.Args, "--policy-after=8s")
-		})
-	})
+	rollWithNoWrongAnswer(t, w, recorder, "AnswersDiffer")
 }
 
 func TestAReleaseThatMeansToDifferRollsToItsEndAndClosesNoOldPod(t *testing.T) {

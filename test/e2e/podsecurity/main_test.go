@@ -16,8 +16,8 @@ import (
 var shared *node.Node
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait.
-	if err := flag.Set("test.parallel", "6"); err != nil {
+	// The tests often wait, but with more of them two cores cannot keep up.
+	if err := flag.Set("test.parallel", "4"); err != nil {
 		log.Fatal(err)
 	}
 	options := node.Options{Builds: []string{podsecurity.Program, webhook.Plain}, APIServerFlags: []string{podsecurity.APIServerFlag}}

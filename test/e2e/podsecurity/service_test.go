@@ -15,6 +15,7 @@ import (
 
 	"syncgate.dev/syncgate/test/harness/history"
 	"syncgate.dev/syncgate/test/harness/load"
+	"syncgate.dev/syncgate/test/harness/node"
 	"syncgate.dev/syncgate/test/harness/pki"
 	"syncgate.dev/syncgate/test/harness/podsecurity"
 	"syncgate.dev/syncgate/test/harness/poll"
@@ -82,7 +83,7 @@ func TestTwoStaleReplicasOfAnOrderedStatefulSetAreBothReplaced(t *testing.T) {
 	allServe := func() error {
 		return errors.Join(recorder.CheckInService(replicas), countGates(recorder, "Ready", replicas)())
 	}
-	poll.Eventually(t, allServe)
+	check(t, poll.UntilWithin(t.Context(), node.RolloutTimeout, allServe))
 
 	pods, err := d.Webhook.Pods(t.Context())
 	check(t, err)
@@ -97,7 +98,7 @@ func TestTwoStaleReplicasOfAnOrderedStatefulSetAreBothReplaced(t *testing.T) {
 	for _, pod := range stale {
 		poll.Eventually(t, func() error { return checkEvent(t.Context(), pod, "Evicted") })
 	}
-	poll.Eventually(t, allServe)
+	check(t, poll.UntilWithin(t.Context(), node.RolloutTimeout, allServe))
 	if got := slices.DeleteFunc(removed(recorder), func(name string) bool { return name[:len(webhook.Name)] == webhook.Name }); !slices.Equal(got, []string{"ordered-1", "ordered-3"}) {
 		t.Errorf("%v were removed", got)
 	}
@@ -137,13 +138,10 @@ func TestARolloutStaysHaltedThroughACrashOfItsGoodPod(t *testing.T) {
 	const lastResort = 45 * time.Second
 	w, good, stillHalted := halted(t, "CanaryFailed", func(w *webhook.Webhook) error {
 		return errors.Join(
-			shared.AnnotateService(t.Context(), w.Namespace, webhook.Name, map[string]string{
-				"canary.syncgate.dev/forbidden": fmt.Sprintf("{expect: deny, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: forbidden, namespace: %s}}}", w.Namespace),
-			}),
+			setForbiddenCanary(t.Context(), w),
 			w.Update(t.Context(), func(deployment *appsv1.Deployment) {
-				template := &deployment.Spec.Template
-				template.Spec.Containers[0].Args = append(template.Spec.Containers[0].Args, "--policy-after=1h")
-				metav1.SetMetaDataAnnotation(&template.ObjectMeta, "syncgate.dev/last-resort", lastResort.String())
+				withNoPolicy(deployment)
+				metav1.SetMetaDataAnnotation(&deployment.Spec.Template.ObjectMeta, "syncgate.dev/last-resort", lastResort.String())
 			}))
 	})
 	// By then the new pod has failed for long enough, were its wait counted from the start of its failure.

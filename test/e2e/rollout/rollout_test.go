@@ -142,11 +142,19 @@ func TestACrashedReplicaIsNotReadyUntilItsNewProcessHasSynced(t *testing.T) {
 func TestAWebhookThatUsesNothingOfOursOpensOnceItsContainersAreReady(t *testing.T) {
 	t.Parallel()
 	w, err := webhook.Create(t.Context(), shared, webhook.Options{
-		Program: webhook.Plain, Replicas: 1, Flags: []string{"--ready-after=5s"}, Probe: webhook.HTTPProbe("/readyz", 1),
+		Program: webhook.Plain, Replicas: 1, Flags: []string{webhook.NoPolicy, "--ready-needs-policy"}, Probe: webhook.HTTPProbe("/readyz", 1),
 	})
 	check(t, err)
 	w.DeleteAfter(t)
 	recorder := history.MustRecord(t, shared.Client, w.Namespace)
+	poll.Eventually(t, func() error {
+		for _, r := range recorder.Replicas() {
+			if r.Running && r.Reason == "ContainersNotReady" {
+				return webhook.LoadPolicy(t.Context(), r.IP)
+			}
+		}
+		return errors.New("the gate does not say that it waits for the running container")
+	})
 	check(t, w.WaitServing(t.Context()))
 
 	pod := pods(t, w)[0]
@@ -156,9 +164,6 @@ func TestAWebhookThatUsesNothingOfOursOpensOnceItsContainersAreReady(t *testing.
 	}
 	if ready := cluster.Condition(&pod, corev1.ContainersReady); gate.LastTransitionTime.Before(&ready.LastTransitionTime) {
 		t.Errorf("the gate opened at %s, before the containers were ready at %s", gate.LastTransitionTime, ready.LastTransitionTime)
-	}
-	if !slices.ContainsFunc(recorder.Changes(), func(c history.Change) bool { return c.Running && c.Reason == "ContainersNotReady" }) {
-		t.Error("the gate never said that it was waiting for the running container")
 	}
 }
 

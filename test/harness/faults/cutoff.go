@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -102,8 +101,7 @@ func (t *trial) cutThenKubeletRestart(ctx context.Context) error {
 func (w *twin) blip(ctx context.Context) error {
 	var errs []error
 	for _, pod := range w.pods {
-		errs = append(errs, w.node.Client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").
-			Name(pod.Name+":"+strconv.Itoa(webhook.StatusPort)).SubResource("proxy").Suffix("blip").Do(ctx).Error())
+		errs = append(errs, webhook.Blip(ctx, pod.Status.PodIP))
 	}
 	return errors.Join(errs...)
 }

@@ -48,9 +48,13 @@ func (w *Webhook) WaitSynced(ctx context.Context) error {
 // Rebuild empties the caches of a replica of Discovery, which fills them again after the delay.
 // The replica needs the flag --allow-rebuild.
 func Rebuild(ctx context.Context, podIP string, delay time.Duration) error {
-	status, err := call(ctx, http.MethodPost, "http://"+statusAddress(podIP)+"/rebuild?delay="+delay.String())
+	return post(ctx, podIP, "/rebuild?delay="+delay.String())
+}
+
+func post(ctx context.Context, podIP, path string) error {
+	status, err := call(ctx, http.MethodPost, "http://"+statusAddress(podIP)+path)
 	if err == nil && status != http.StatusOK {
-		return fmt.Errorf("%s answered %d to /rebuild", podIP, status)
+		return fmt.Errorf("%s answered %d to %s", podIP, status, path)
 	}
 	return err
 }
