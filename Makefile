@@ -82,9 +82,10 @@ test-integration: ## Run the tests on a real API server (KUBERNETES_VERSION=1.37
 	SYNCGATE_RACE=$(if $(RACE),true) GORACE=log_path=$(RACE_REPORTS)/controller go -C test $(TEST) -count=1 -timeout 20m $(INTEGRATION); \
 	  status=$$?; if grep -r '' -h $(RACE_REPORTS); then echo 'FAIL: the controller has a data race'; status=1; fi; exit $$status
 
-# Each package has a node of its own, and mostly waits.
-test-e2e: ## Run the tests on a real node, as root
-	go -C test $(TEST) -count=1 -timeout 30m -p 2 -v ./e2e/...
+# Each package has a node of its own. With less than two cores for each, a kubelet can stall for minutes.
+NODES ?= $(shell test $$(getconf _NPROCESSORS_ONLN) -ge 4 && echo 2 || echo 1)
+test-e2e: ## Run the tests on a real node, as root (NODES=2 runs two packages at once)
+	go -C test $(TEST) -count=1 -timeout 30m -p $(NODES) -v ./e2e/...
 
 soak: ## Inject slow faults on a real node under load, as root (FAULTS=a,b picks some)
 	go -C test run ./cmd/soak $(FAULTS)
