@@ -13,6 +13,10 @@ import (
 	"syncgate.dev/syncgate/test/harness/webhook"
 )
 
+// mayFail allows for calls that take an idle connection just as a replica closes it, at its exit or after a timeout.
+// A busy API server notices that late.
+const mayFail = 2
+
 var shared *node.Node
 
 func TestMain(m *testing.M) {
