@@ -14,31 +14,28 @@ import (
 	"time"
 )
 
-// blip is long enough to be reported. The kubelet tries a failed probe again at once, and may never tell of one failure.
-const blip = 3 * time.Second
-
 func main() {
 	webhookAddress := flag.String("webhook-bind-address", ":9443", "address of the TLS server for /validate")
-	statusAddress := flag.String("status-bind-address", ":8081", "address of /healthz, /readyz, /load, and /blip, which makes /readyz fail briefly")
+	statusAddress := flag.String("status-bind-address", ":8081", "address of /healthz and /readyz, and of POST /load and /ready/{true,false}")
 	certFile := flag.String("tls-cert-file", "/tls/tls.crt", "serving certificate, read again for each handshake")
 	keyFile := flag.String("tls-key-file", "/tls/tls.key", "key of the serving certificate")
 	noPolicy := flag.Bool("no-policy", false, "allow everything until POST /load")
-	needsPolicy := flag.Bool("ready-needs-policy", false, "fail /readyz while there is no policy")
+	startReady := flag.Bool("ready", true, "whether /readyz passes at the start")
 	require := flag.String("require", "", "also deny objects that lack this annotation")
 	noisy := flag.Bool("noisy", false, "word each answer differently, and patch at random on /mutate")
 	drain := flag.Duration("drain", 2*time.Second, "how long to go on serving after SIGTERM")
 	flag.Parse()
 	rules := &policy{require: *require, noisy: *noisy}
 	rules.loaded.Store(!*noPolicy)
-	var readyAt atomic.Pointer[time.Time]
-	readyAt.Store(new(time.Now()))
+	var ready atomic.Bool
+	ready.Store(*startReady)
 
 	status := http.NewServeMux()
 	status.HandleFunc("/healthz", func(http.ResponseWriter, *http.Request) {})
 	status.HandleFunc("POST /load", func(http.ResponseWriter, *http.Request) { rules.loaded.Store(true) })
-	status.HandleFunc("POST /blip", func(http.ResponseWriter, *http.Request) { readyAt.Store(new(time.Now().Add(blip))) })
+	status.HandleFunc("POST /ready/{value}", func(_ http.ResponseWriter, r *http.Request) { ready.Store(r.PathValue("value") == "true") })
 	status.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if time.Now().Before(*readyAt.Load()) || *needsPolicy && !rules.loaded.Load() {
+		if !ready.Load() {
 			http.Error(w, "not ready", http.StatusServiceUnavailable)
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"syncgate.dev/syncgate/test/harness/cluster"
 	"syncgate.dev/syncgate/test/harness/history"
@@ -102,15 +103,12 @@ func TestTheSameRolloutWithoutTheGateDeniesValidObjects(t *testing.T) {
 	t.Errorf("%d rollouts had no wrong denial, so the test with the gate proves nothing", attempts)
 }
 
-func TestACrashedReplicaIsNotReadyUntilItsNewProcessHasSynced(t *testing.T) {
-	t.Parallel()
-	// With no readinessProbe the kubelet calls the new process ready at once: only the gate is in the way.
-	w := webhook.MustDeploy(t, shared, webhook.Options{Replicas: 2, Flags: []string{"--sync-delay=5s", "--guard=false", "--drain=0"}})
-	victim := pods(t, w)[0]
-	recorder := history.MustRecord(t, shared.Client, w.Namespace)
-	check(t, shared.KillContainer(t.Context(), &victim))
-
-	var lastUnsynced time.Time
+// crash kills a replica for the nth time, and waits until it is Ready again. It returns when the new process was last seen unsynced.
+func crash(t *testing.T, recorder *history.Recorder, victim corev1.Pod, nth int32) (lastUnsynced time.Time) {
+	t.Helper()
+	pod, err := shared.Client.CoreV1().Pods(victim.Namespace).Get(t.Context(), victim.Name, metav1.GetOptions{})
+	check(t, err)
+	check(t, shared.KillContainer(t.Context(), pod))
 	poll.Eventually(t, func() error {
 		asked := time.Now()
 		synced, err := webhook.Synced(t.Context(), victim.Status.PodIP)
@@ -122,14 +120,28 @@ func TestACrashedReplicaIsNotReadyUntilItsNewProcessHasSynced(t *testing.T) {
 		}
 		return err
 	})
-	readyAgain := func(c history.Change) bool { return c.Name == victim.Name && c.Restarts > 0 && c.Ready }
 	poll.Eventually(t, func() error {
-		if !slices.ContainsFunc(recorder.Changes(), readyAgain) {
+		if !slices.ContainsFunc(recorder.Replicas(), func(r history.Replica) bool {
+			return r.Name == victim.Name && r.Restarts == nth && r.Ready && r.Gate == corev1.ConditionTrue
+		}) {
 			return errors.New("the replica is not Ready again")
 		}
 		return nil
 	})
+	return lastUnsynced
+}
 
+func TestACrashedReplicaIsNotReadyUntilItsNewProcessHasSynced(t *testing.T) {
+	t.Parallel()
+	// With no readinessProbe the kubelet calls the new process ready at once: only the gate is in the way.
+	w := webhook.MustDeploy(t, shared, webhook.Options{Replicas: 2, Flags: []string{"--sync-delay=5s", "--guard=false", "--drain=0"}})
+	victim := pods(t, w)[0]
+	recorder := history.MustRecord(t, shared.Client, w.Namespace)
+	// The first restart comes at once, so a busy kubelet may not yet have heard that the gate closed. The second waits 10 s.
+	crash(t, recorder, victim, 1)
+	lastUnsynced := crash(t, recorder, victim, 2)
+
+	readyAgain := func(c history.Change) bool { return c.Name == victim.Name && c.Restarts == 2 && c.Ready }
 	changes := recorder.Changes()
 	if first := changes[slices.IndexFunc(changes, readyAgain)]; first.At.Before(lastUnsynced) {
 		t.Errorf("the replica was Ready at least %s before it had synced", lastUnsynced.Sub(first.At))
@@ -142,7 +154,7 @@ func TestACrashedReplicaIsNotReadyUntilItsNewProcessHasSynced(t *testing.T) {
 func TestAWebhookThatUsesNothingOfOursOpensOnceItsContainersAreReady(t *testing.T) {
 	t.Parallel()
 	w, err := webhook.Create(t.Context(), shared, webhook.Options{
-		Program: webhook.Plain, Replicas: 1, Flags: []string{webhook.NoPolicy, "--ready-needs-policy"}, Probe: webhook.HTTPProbe("/readyz", 1),
+		Program: webhook.Plain, Replicas: 1, Flags: []string{"--ready=false"}, Probe: webhook.HTTPProbe("/readyz", 1),
 	})
 	check(t, err)
 	w.DeleteAfter(t)
@@ -150,7 +162,7 @@ func TestAWebhookThatUsesNothingOfOursOpensOnceItsContainersAreReady(t *testing.
 	poll.Eventually(t, func() error {
 		for _, r := range recorder.Replicas() {
 			if r.Running && r.Reason == "ContainersNotReady" {
-				return webhook.LoadPolicy(t.Context(), r.IP)
+				return webhook.SetReady(t.Context(), r.IP, true)
 			}
 		}
 		return errors.New("the gate does not say that it waits for the running container")

@@ -78,9 +78,6 @@ func (t *trial) cutThenBlip(ctx context.Context) error {
 		if err := t.each(func(w *twin) error { return w.blip(ctx) }); err != nil {
 			return err
 		}
-		if err := poll.Until(ctx, t.checkEachWasNotReady); err != nil {
-			return err
-		}
 		return t.reachAndHold(ctx, t.allAre(corev1.ConditionTrue, "Held"), func() error { return t.checkServing(ctx) })
 	})
 }
@@ -98,22 +95,16 @@ func (t *trial) cutThenKubeletRestart(ctx context.Context) error {
 	})
 }
 
+// blip fails every readinessProbe until the Service is empty. A slow kubelet would never tell of a blip of fixed length.
 func (w *twin) blip(ctx context.Context) error {
-	var errs []error
-	for _, pod := range w.pods {
-		errs = append(errs, webhook.Blip(ctx, pod.Status.PodIP))
-	}
-	return errors.Join(errs...)
-}
-
-func (w *twin) checkEachWasNotReady() error {
-	changes := w.recorder.Changes()
-	for _, pod := range w.pods {
-		if !slices.ContainsFunc(changes, func(c history.Change) bool { return c.Name == pod.Name && !c.Ready }) {
-			return fmt.Errorf("%s has been Ready throughout", pod.Name)
+	setReady := func(ready bool) error {
+		var errs []error
+		for _, pod := range w.pods {
+			errs = append(errs, webhook.SetReady(ctx, pod.Status.PodIP, ready))
 		}
+		return errors.Join(errs...)
 	}
-	return nil
+	return errors.Join(setReady(false), poll.Until(ctx, func() error { return w.recorder.CheckInService(0) }), setReady(true))
 }
 
 func (t *trial) cutThenDrain(ctx context.Context) error {

@@ -1,6 +1,9 @@
 package webhook
 
-import "context"
+import (
+	"context"
+	"strconv"
+)
 
 // NoPolicy is the flag with which a replica of Plain allows everything until LoadPolicy.
 const NoPolicy = "--no-policy"
@@ -8,5 +11,7 @@ const NoPolicy = "--no-policy"
 // LoadPolicy gives a replica of Plain its policy.
 func LoadPolicy(ctx context.Context, podIP string) error { return post(ctx, podIP, "/load") }
 
-// Blip makes the readinessProbe of a replica of Plain fail for some seconds.
-func Blip(ctx context.Context, podIP string) error { return post(ctx, podIP, "/blip") }
+// SetReady makes the readinessProbe of a replica of Plain pass or fail.
+func SetReady(ctx context.Context, podIP string, ready bool) error {
+	return post(ctx, podIP, "/ready/"+strconv.FormatBool(ready))
+}
