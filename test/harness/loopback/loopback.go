@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"sync/atomic"
+	"syscall"
 )
 
 // IPv6 is the only IPv6 loopback address, so servers on it differ by port alone.
@@ -37,6 +38,9 @@ func FreePort(ip string) (int, error) {
 
 // FreePorts returns that many different TCP ports that are free on ip.
 func FreePorts(ip string, count int) ([]int, error) {
+	// A child that is forked meanwhile would keep the ports taken until it executes its program.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	var ports []int
 	for range count {
 		listener, err := net.Listen("tcp", net.JoinHostPort(ip, "0"))
