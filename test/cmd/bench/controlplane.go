@@ -125,7 +125,11 @@ func (s *controlPlane) store(ctx context.Context, pods []*corev1.Pod) error {
 	}
 	last := pods[len(pods)-1]
 	return poll.Until(ctx, func() error {
-		_, err := s.Client.CoreV1().Pods(last.Namespace).Get(ctx, last.Name, metav1.GetOptions{ResourceVersion: s.revision})
+		cached, err := s.Client.CoreV1().Pods(last.Namespace).Get(ctx, last.Name, metav1.GetOptions{ResourceVersion: s.revision})
+		// The pods of a transaction share a revision, which the cache claims as soon as it has the first of them.
+		if err == nil && cached.ResourceVersion != s.revision {
+			return fmt.Errorf("the cache has %s at version %s, want %s", last.Name, cached.ResourceVersion, s.revision)
+		}
 		return err
 	})
 }
