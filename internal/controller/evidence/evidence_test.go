@@ -69,3 +69,27 @@ func TestOnlyATryBegunLaterAnswersAWant(t *testing.T) {
 		t.Errorf("after a later try: news %t, wanted %t", news, series.Wanted())
 	}
 }
+
+func TestAWantEndsTheWorkersContextWhicheverComesFirst(t *testing.T) {
+	series := NewSeries()
+	series.Record(probe.Result{}, at(1), at(1))
+	held, cancel := series.UntilWanted(t.Context())
+	defer cancel()
+	if series.Want(at(0)); held.Err() != nil {
+		t.Error("ended by a want that is answered already")
+	}
+	if series.Want(at(2)); held.Err() == nil {
+		t.Error("not ended by a later want")
+	}
+	late, cancel := series.UntilWanted(t.Context())
+	defer cancel()
+	if late.Err() == nil {
+		t.Error("not ended by an earlier want")
+	}
+	series.Record(probe.Result{}, at(3), at(3))
+	next, cancel := series.UntilWanted(t.Context())
+	defer cancel()
+	if next.Err() != nil {
+		t.Error("ended, though the want has been answered")
+	}
+}

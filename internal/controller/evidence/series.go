@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -30,11 +31,13 @@ type Series struct {
 	// answered is nil unless a Want is unanswered.
 	answered chan struct{}
 	stake    Stake
+	// interrupt ends the context that UntilWanted last returned.
+	interrupt context.CancelFunc
 }
 
 // NewSeries returns a series with no answer yet.
 func NewSeries() *Series {
-	return &Series{wake: make(chan struct{}, 1), latest: None}
+	return &Series{wake: make(chan struct{}, 1), latest: None, interrupt: func() {}}
 }
 
 // Latest returns the newest observation.
@@ -73,8 +76,19 @@ func (s *Series) Want(after time.Time) <-chan struct{} {
 		s.answered = make(chan struct{})
 	}
 	s.wantedAfter = Latest(s.wantedAfter, after)
+	s.interrupt()
 	s.wakeWorker()
 	return s.answered
+}
+
+// UntilWanted returns a context that ends when a try is wanted. The worker holds one at a time.
+func (s *Series) UntilWanted(ctx context.Context) (context.Context, context.CancelFunc) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ctx, s.interrupt = context.WithCancel(ctx); s.answered != nil {
+		s.interrupt()
+	}
+	return ctx, s.interrupt
 }
 
 // Forgive keeps a wrong answer from before the given time from counting against later ones.

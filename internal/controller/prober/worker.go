@@ -62,7 +62,7 @@ func (w *worker) run(ctx context.Context) {
 				continue
 			}
 		} else {
-			ended = <-w.launch(ctx, one.Probe)
+			ended = w.askAside(ctx, one.Probe)
 			release()
 		}
 		if ctx.Err() != nil {
@@ -86,44 +86,38 @@ func (w *worker) semaphores() *semaphores {
 	return &w.prober.cheap
 }
 
-// launch makes and records a try in a goroutine of its own, so that the large stack which that takes is not
-// kept between tries. There are several workers for each pod.
-func (w *worker) launch(ctx context.Context, ask func(context.Context) probe.Result) <-chan outcome {
+// askAside makes a try in a goroutine of its own, so that the large stack which that takes is not kept between
+// tries. There are several workers for each pod.
+func (w *worker) askAside(ctx context.Context, send func(context.Context) probe.Result) outcome {
 	ended := make(chan outcome, 1)
-	go func() {
-		began := try{began: time.Now(), stalls: w.prober.stalls()}
-		result := w.attempt(ctx, ask)
-		ended <- outcome{took: time.Since(began.began), news: ctx.Err() == nil && w.record(result, began), costly: result.Cost > 0}
-	}()
-	return ended
+	go func() { ended <- w.ask(ctx, send) }()
+	return <-ended
 }
 
-func (w *worker) attempt(ctx context.Context, ask func(context.Context) probe.Result) (result probe.Result) {
+// ask makes a try and records it, unless the context has ended.
+func (w *worker) ask(ctx context.Context, send func(context.Context) probe.Result) outcome {
+	began := try{began: time.Now(), stalls: w.prober.stalls()}
+	result := w.attempt(ctx, send)
+	return outcome{took: time.Since(began.began), news: ctx.Err() == nil && w.record(result, began), costly: result.Cost > 0}
+}
+
+func (w *worker) attempt(ctx context.Context, send func(context.Context) probe.Result) (result probe.Result) {
 	defer w.prober.metrics.Recover(ctx, "probe", w.pod, func() {
 		result = probe.Result{
 			Reason: w.check.Kind.NoReply, Message: "the controller panicked in this check; see its log",
 			NoReply: true, Transient: true, Inconclusive: true, Cost: time.Second,
 		}
 	})
-	return ask(ctx)
+	return send(ctx)
 }
 
 // awaitChange holds a long poll. It is interrupted when a newer try is wanted, since its silence may just
 // as well be a dead connection.
 func (w *worker) awaitChange(ctx context.Context, poller probe.LongPoller) (_ outcome, interrupted bool) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := w.series.UntilWanted(ctx)
 	defer cancel()
-	answered := w.launch(ctx, poller.AwaitChange)
-	for !w.series.Wanted() {
-		select {
-		case ended := <-answered:
-			return ended, false
-		case <-w.series.Wake():
-		}
-	}
-	cancel()
-	<-answered
-	return outcome{}, true
+	ended := w.ask(ctx, poller.AwaitChange)
+	return ended, ctx.Err() != nil
 }
 
 func (w *worker) record(result probe.Result, t try) (news bool) {
