@@ -20,6 +20,8 @@ import (
 
 const (
 	replicasPerRegistration = 3
+	// checkTurns is odd, to have a median.
+	checkTurns = 15
 	// One registration in droppingShare has pods that drop the API server's packets.
 	droppingShare                      = 5
 	maxCheckTime, maxDroppingCheckTime = 10 * time.Second, 20 * time.Second
@@ -31,9 +33,15 @@ const (
 type checkTimes struct {
 	Registrations, CRDs, Others          int
 	Forwarded, Direct, Dropping, Crowded time.Duration
+	// Turns has the runs behind Forwarded, and those of the release between them.
+	Turns map[way][]time.Duration
 }
 
 func (b *bench) check(ctx context.Context) error {
+	// The node cannot build it.
+	if _, err := buildFor(ctx, byRelease); err != nil {
+		return err
+	}
 	took, ran, err := fromNode[checkTimes](ctx, b, "check")
 	if !ran {
 		return err
@@ -44,6 +52,7 @@ func (b *bench) check(ctx context.Context) error {
 			measured: millis(took.Forwarded), baseline: "--direct: " + millis(took.Direct),
 			target: "under " + millis(maxCheckTime), met: took.Forwarded < maxCheckTime,
 		},
+		noWorse("  beside the release", "ms", inMillis(took.Turns)),
 		line{
 			what:     sprintf("  when %d of them drop packets", took.Registrations/droppingShare),
 			measured: millis(took.Dropping), baseline: "none drops: " + millis(took.Forwarded),
@@ -77,40 +86,55 @@ func measureCheck(ctx context.Context, n *node.Node, size size) (took checkTimes
 		pods = append(pods, started...)
 	}
 	// A run counts only if it gives the right verdict on every replica.
-	once := func(findings []string, args ...string) error {
-		report, err := check.Run(ctx, n.Kubeconfig, args...)
+	once := func(w way, findings []string, args ...string) (time.Duration, error) {
+		binary, err := buildFor(ctx, w)
 		if err != nil {
-			return err
+			return 0, err
+		}
+		start := time.Now()
+		report, err := check.RunBinary(ctx, binary, n.Kubeconfig, args...)
+		if err != nil {
+			return 0, err
 		}
 		replicas := 0
 		for _, registration := range report.Registrations {
 			replicas += len(registration.Replicas)
 		}
 		if replicas != len(pods) {
-			return fmt.Errorf("check examined %d of %d replicas", replicas, len(pods))
+			return 0, fmt.Errorf("check examined %d of %d replicas", replicas, len(pods))
 		}
-		return report.Has(findings...)
+		return time.Since(start), report.Has(findings...)
+	}
+	settle := func(args ...string) error {
+		return poll.Until(ctx, func() error { _, err := once(byToday, nil, args...); return err })
 	}
 	timed := func(findings []string, args ...string) (time.Duration, error) {
 		var times []time.Duration
 		for range size.rounds {
-			start := time.Now()
-			if err := once(findings, args...); err != nil {
+			one, err := once(byToday, findings, args...)
+			if err != nil {
 				return 0, err
 			}
-			times = append(times, time.Since(start))
+			times = append(times, one)
 		}
 		return median(times), nil
 	}
-	if err := poll.Until(ctx, func() error { return once(nil, "--direct") }); err != nil {
+	if err := settle("--direct"); err != nil {
 		return took, err
 	}
 	if took.Direct, err = timed(nil, "--direct"); err != nil {
 		return took, err
 	}
-	if took.Forwarded, err = timed(nil); err != nil {
-		return took, err
+	// The builds take turns, since the machine's speed drifts.
+	took.Turns = map[way][]time.Duration{}
+	for _, w := range slices.Repeat([]way{byToday, byRelease}, checkTurns) {
+		one, err := once(w, nil)
+		if err != nil {
+			return took, fmt.Errorf("%s: %w", w, err)
+		}
+		took.Turns[w] = append(took.Turns[w], one)
 	}
+	took.Forwarded = median(took.Turns[byToday])
 	dropping := size.registrations / droppingShare
 	heal, err := n.DropCalls(ctx, pods[:dropping*replicasPerRegistration], 9443)
 	if err != nil {
@@ -123,7 +147,7 @@ func measureCheck(ctx context.Context, n *node.Node, size size) (took checkTimes
 	if err := errors.Join(heal(), crowd(ctx, n, took.CRDs, took.Others)); err != nil {
 		return took, err
 	}
-	if err := poll.Until(ctx, func() error { return once(nil) }); err != nil {
+	if err := settle(); err != nil {
 		return took, err
 	}
 	took.Crowded, err = timed(nil)

@@ -58,9 +58,9 @@ func (b *bench) memory(ctx context.Context) error {
 		if err := os.Unsetenv(streamingVariable); err != nil {
 			return err
 		}
-		released, err := withRelease(ctx, b, func() (float64, error) { return b.controllerPeak(ctx, f, "memory of the release") })
+		peaks, err := inTurns(ctx, b, func() (float64, error) { return b.controllerPeak(ctx, f, "memory beside the release") })
 		if err == nil {
-			b.report.add(noWorse(sprintf("Peak RSS, %d other pods, streaming list", b.size.manyOthers), "MiB", many[streaming].ours, released))
+			b.report.add(noWorse(sprintf("Peak RSS, %d other pods, streaming list", b.size.manyOthers), "MiB", peaks))
 		}
 		return err
 	})

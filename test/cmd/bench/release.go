@@ -2,8 +2,9 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -30,21 +31,40 @@ func buildFor(ctx context.Context, w way) (string, error) {
 	return repo.Build(ctx, controller.Dir)
 }
 
-// withRelease has the measurement use the released controller.
-func withRelease[T any](ctx context.Context, b *bench, measure func() (T, error)) (measured T, err error) {
-	today := b.binary
-	defer func() { b.binary = today }()
-	if b.binary, err = buildFor(ctx, byRelease); err != nil {
-		return measured, err
+// inTurns measures today's controller and the released one alternately, since the machine's speed drifts.
+func inTurns[T any](ctx context.Context, b *bench, measure func() (T, error)) (_ map[way][]T, err error) {
+	defer func(today string) { b.binary = today }(b.binary)
+	measured := map[way][]T{}
+	for _, w := range slices.Repeat([]way{byToday, byRelease}, b.size.rounds) {
+		if b.binary, err = buildFor(ctx, w); err != nil {
+			return nil, err
+		}
+		progress("the turn of %s", w)
+		one, err := measure()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", w, err)
+		}
+		measured[w] = append(measured[w], one)
 	}
-	return measure()
+	return measured, nil
 }
 
-func noWorse(what, unit string, today, released float64) line {
+func noWorse(what, unit string, measured map[way][]float64) line {
+	today, released := median(measured[byToday]), median(measured[byRelease])
 	return line{
 		what: what, measured: sprintf("%.0f %s, %.2fx", today, unit, today/released), baseline: sprintf("the release: %.0f %s", released, unit),
 		target: sprintf("at most %vx", noise), met: today <= noise*released,
 	}
+}
+
+func inMillis(times map[way][]time.Duration) map[way][]float64 {
+	all := map[way][]float64{}
+	for w := range times {
+		for _, one := range times[w] {
+			all[w] = append(all[w], one.Seconds()*1000)
+		}
+	}
+	return all
 }
 
 // release compares the way into a Service, and the cost at rest, with those of the last release.
@@ -58,17 +78,20 @@ func (b *bench) release(ctx context.Context) error {
 		return err
 	}
 	if ran {
-		inMillis := func(w way) float64 { return median(measured.Added[w]).Seconds() * 1000 }
-		b.report.add(noWorse(sprintf("Synced to endpoint ready, median of %d pods", len(measured.Added[byToday])), "ms", inMillis(byToday), inMillis(byRelease)))
+		b.report.add(noWorse(sprintf("Synced to endpoint ready, median of %d pods", len(measured.Added[byToday])), "ms", inMillis(measured.Added)))
 	}
 	for _, l := range []layout{{pods: b.size.gated}, {pods: b.size.gated, canary: true}} {
-		measure := func() (cost, error) { return b.costOf(ctx, l, b.size.restWindow) }
-		today, todayErr := measure()
-		released, releasedErr := withRelease(ctx, b, measure)
-		if err := errors.Join(todayErr, releasedErr); err != nil {
+		costs, err := inTurns(ctx, b, func() (cost, error) { return b.measureCost(ctx, l, b.size.restWindow) })
+		if err != nil {
 			return err
 		}
-		b.report.add(noWorse("At rest, "+l.String(), "millicores", today.millicores, released.millicores), noWorse("  peak RSS", "MiB", today.peakMiB, released.peakMiB))
+		cpu, memory := map[way][]float64{}, map[way][]float64{}
+		for w, all := range costs {
+			for _, c := range all {
+				cpu[w], memory[w] = append(cpu[w], c.millicores), append(memory[w], c.peakMiB)
+			}
+		}
+		b.report.add(noWorse("At rest, "+l.String(), "millicores", cpu), noWorse("  peak RSS", "MiB", memory))
 	}
 	return nil
 }

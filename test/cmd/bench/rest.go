@@ -31,13 +31,20 @@ type cost struct {
 type costKey struct {
 	layout
 	window time.Duration
-	binary string
 }
 
-func (b *bench) costOf(ctx context.Context, l layout, window time.Duration) (c cost, err error) {
-	if known, ok := b.costs[costKey{l, window, b.binary}]; ok {
+func (b *bench) costOf(ctx context.Context, l layout, window time.Duration) (cost, error) {
+	if known, ok := b.costs[costKey{l, window}]; ok {
 		return known, nil
 	}
+	c, err := b.measureCost(ctx, l, window)
+	if err == nil {
+		b.costs[costKey{l, window}] = c
+	}
+	return c, err
+}
+
+func (b *bench) measureCost(ctx context.Context, l layout, window time.Duration) (c cost, err error) {
 	progress("%s: opening the gates", l)
 	err = b.withFleet(ctx, l, func(f *fleet) error {
 		f.setSynced(true)
@@ -62,9 +69,6 @@ func (b *bench) costOf(ctx context.Context, l layout, window time.Duration) (c c
 			return errors.Join(openingErr, sentErr, restingErr)
 		})
 	})
-	if err == nil {
-		b.costs[costKey{l, window, b.binary}] = c
-	}
 	return c, err
 }
 

@@ -21,7 +21,7 @@ type size struct {
 	registrations int
 	// gated is the number of gated pods in the rows burst, rest and memory.
 	gated int
-	// rounds is how often burst and memory are repeated. It is odd, to have a median.
+	// rounds is how often burst, release and memory are repeated. It is odd, to have a median.
 	rounds                  int
 	fewOthers, manyOthers   int
 	scaleCounts             []int

@@ -43,6 +43,10 @@ func Text(ctx context.Context, kubeconfig string, args ...string) (string, int, 
 	if err != nil {
 		return "", 0, err
 	}
+	return textOf(ctx, binary, kubeconfig, args...)
+}
+
+func textOf(ctx context.Context, binary, kubeconfig string, args ...string) (string, int, error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, binary, append([]string{"check"}, args...)...)
 	cmd.Env, cmd.Stderr = []string{"KUBECONFIG=" + kubeconfig}, &stderr
@@ -55,8 +59,17 @@ func Text(ctx context.Context, kubeconfig string, args ...string) (string, int, 
 }
 
 // Run returns the command's report.
-func Run(ctx context.Context, kubeconfig string, args ...string) (report Report, err error) {
-	text, code, err := Text(ctx, kubeconfig, slices.Concat(args, []string{"-o", "json"})...)
+func Run(ctx context.Context, kubeconfig string, args ...string) (Report, error) {
+	binary, err := repo.Build(ctx, controller.Dir)
+	if err != nil {
+		return Report{}, err
+	}
+	return RunBinary(ctx, binary, kubeconfig, args...)
+}
+
+// RunBinary is Run for another build, such as a release.
+func RunBinary(ctx context.Context, binary, kubeconfig string, args ...string) (report Report, err error) {
+	text, code, err := textOf(ctx, binary, kubeconfig, slices.Concat(args, []string{"-o", "json"})...)
 	if err != nil {
 		return report, err
 	}
