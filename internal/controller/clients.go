@@ -4,14 +4,18 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"syncgate.dev/syncgate/internal/controller/reconcile"
+	"syncgate.dev/syncgate/internal/controller/watch"
 	"syncgate.dev/syncgate/internal/webhooks"
 )
 
@@ -55,6 +59,15 @@ func (c clients) pods(namespace string) reconcile.PodClient {
 type podClient struct {
 	typedcorev1.PodInterface
 	rest rest.Interface
+}
+
+// Patch trims the reply, which is kept until the watch catches up. While many gates open, that is hundreds of pods.
+func (c podClient) Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, options metav1.PatchOptions, subresources ...string) (*corev1.Pod, error) {
+	pod, err := c.PodInterface.Patch(ctx, name, kind, patch, options, subresources...)
+	if err != nil {
+		return nil, err
+	}
+	return watch.TrimPod(pod), nil
 }
 
 // EvictV1 sends the eviction once. client-go's own repeats it after a 429, when its evidence may no longer hold.

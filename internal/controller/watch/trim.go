@@ -18,8 +18,8 @@ func identity(object metav1.Object) metav1.ObjectMeta {
 	return meta
 }
 
-// trimPod keeps what a verdict depends on. A field that is read anywhere in the controller must be here.
-func trimPod(pod *corev1.Pod) *corev1.Pod {
+// TrimPod keeps what a verdict depends on. A field that is read anywhere in the controller must be here.
+func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := &corev1.Pod{
 		ObjectMeta: identity(pod),
 		Spec: corev1.PodSpec{

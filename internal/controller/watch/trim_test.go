@@ -28,7 +28,7 @@ func TestTrimmingKeepsWhatAVerdictDependsOnAndDropsTheRest(t *testing.T) {
   status: {podIP: 192.0.2.1, conditions: [{type: ContainersReady, status: "True"}],
     containerStatuses: [{name: a, restartCount: 2, containerID: x, state: {running: {startedAt: "2030-01-01T00:00:00Z"}}}],
     initContainerStatuses: [{name: b, state: {running: {startedAt: "2030-01-02T00:00:00Z"}}}]}}`)
-	trimmed := trimPod(pod)
+	trimmed := TrimPod(pod)
 	if got := gatedpod.InspectContainers(trimmed); !got.Ready || got != gatedpod.InspectContainers(pod) || !reflect.DeepEqual(gatedpod.ParseConfig(trimmed), gatedpod.ParseConfig(pod)) {
 		t.Errorf("the trimmed pod is read differently: %+v", trimmed)
 	}

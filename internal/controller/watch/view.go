@@ -97,7 +97,7 @@ func (v *View) watchPods(namespace, selector string, gated bool) podInformer {
 			if gatedpod.HasGate(pod, v.scope.Gate) != gated {
 				return nil, false
 			}
-			return trimPod(pod), true
+			return TrimPod(pod), true
 		},
 	})
 }
